@@ -1,0 +1,1 @@
+"""The Faust agents that run the stages on Kafka, and their checkpoints."""

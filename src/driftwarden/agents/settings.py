@@ -1,0 +1,7 @@
+"""The `[worker]` table of the settings."""
+
+from driftwarden.schemas.section import Section
+
+
+class WorkerSettings(Section, frozen=True):
+    pass

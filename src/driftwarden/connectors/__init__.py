@@ -1,0 +1,1 @@
+"""Files, Kafka clients, the local broker and the SCADA bridges."""

@@ -1,0 +1,1 @@
+"""Bridges from the output topics to SCADA systems."""

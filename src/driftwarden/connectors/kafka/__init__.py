@@ -1,0 +1,1 @@
+"""Kafka outside the agents: settings, topics, clients and the local broker."""

@@ -1,0 +1,1 @@
+"""The models: numpy, scipy and numba, and nothing about transport."""

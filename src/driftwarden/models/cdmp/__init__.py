@@ -1,0 +1,1 @@
+"""CDMP: region sets, the drift detector and the adaptive forest."""

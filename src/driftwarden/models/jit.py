@@ -1,0 +1,46 @@
+"""The one decorator that compiles kernels, and where their machine code is cached."""
+
+import hashlib
+import re
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numba
+from platformdirs import user_cache_path
+
+_SOURCE_ROOT = Path(__file__).parents[2]
+_OWN_IMPORT = re.compile(r"^from (driftwarden[\w.]*) import (\w*)", re.MULTILINE)
+
+
+def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
+    """Compiles a function on first call. Use as `@kernel` or `@kernel(inline="always")`.
+
+    Kernels release the GIL and divide as numpy does. `fastmath=True` would remove NaN checks: name
+    single flags instead.
+    """
+    if function is None:
+        return lambda function: kernel(function, **options)
+    usual = numba.config.CACHE_DIR  # type: ignore[attr-defined]
+    folder = Path(usual or user_cache_path("driftwarden") / "numba") / _digest(function.__module__)
+    numba.config.CACHE_DIR = str(folder)  # type: ignore[attr-defined]
+    try:
+        return numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
+    finally:
+        numba.config.CACHE_DIR = usual  # type: ignore[attr-defined]
+
+
+@cache
+def _digest(module: str) -> str:
+    """Hashes a module and all of ours that it imports, as numba misses a callee edited in another file."""
+    sources: dict[str, str] = {}
+    waiting = [module, __name__]
+    while waiting:
+        name = waiting.pop()
+        path = _SOURCE_ROOT.joinpath(*name.split(".")).with_suffix(".py")
+        if name not in sources and path.is_file():
+            sources[name] = path.read_text(encoding="utf-8")
+            for parent, member in _OWN_IMPORT.findall(sources[name]):
+                waiting += [parent, f"{parent}.{member}"]
+    return hashlib.sha256(repr(sorted(sources.items())).encode()).hexdigest()[:16]

@@ -1,0 +1,1 @@
+"""CP-KerNN: a conformal predictor on an optimised kernel."""

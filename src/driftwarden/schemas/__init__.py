@@ -1,0 +1,1 @@
+"""Record types, their Avro schemas and codecs, and gateway formats."""

@@ -1,0 +1,97 @@
+"""The stored form of models and checkpoints: plain values and arrays, with a version and a checksum.
+
+    magic | arrays, little-endian | index, JSON | index length (u64), version (u32) | CRC-32 of all before
+
+The arrays come first so that a changed counter does not move them, and unchanged stretches of a
+checkpoint need not be written again.
+"""
+
+import json
+import struct
+import zlib
+from typing import Any
+
+import numpy as np
+from numpy.lib.format import descr_to_dtype, dtype_to_descr
+
+from driftwarden.errors import StateError
+
+State = dict[str, Any]
+"""Nested dicts with text keys, lists, text, numbers, None and arrays (structured ones too).
+
+Tuples come back as lists.
+"""
+
+VERSION = 1
+_MAGIC = b"DRFTWRDN"
+_TRAILER = struct.Struct("<QI")
+_CHECKSUM = struct.Struct("<I")
+_ARRAY = "\0array"
+
+
+def pack(kind: str, state: State) -> bytes:
+    """Equal states give equal bytes."""
+    parts = [_MAGIC]
+
+    def store(value: object) -> object:
+        if isinstance(value, np.generic):
+            return value.item()
+        if not isinstance(value, np.ndarray) or value.dtype.hasobject:
+            raise TypeError(f"cannot store {value!r}")
+        array = value.astype(value.dtype.newbyteorder("<"), copy=False)
+        parts.append(array.tobytes())
+        return {_ARRAY: [dtype_to_descr(array.dtype), array.shape]}
+
+    index = json.dumps({"kind": kind, "state": state}, default=store, separators=(",", ":")).encode()
+    body = b"".join([*parts, index, _TRAILER.pack(len(index), VERSION)])
+    return body + _CHECKSUM.pack(zlib.crc32(body))
+
+
+def unpack(kind: str, blob: bytes) -> State:
+    """Gives back what `pack` took, with arrays that can be written to."""
+    if not blob.startswith(_MAGIC):
+        raise StateError(f"this is not a driftwarden {kind}")
+    body = memoryview(blob)[: -_CHECKSUM.size]
+    if len(body) < len(_MAGIC) + _TRAILER.size or _CHECKSUM.pack(zlib.crc32(body)) != blob[len(body) :]:
+        raise StateError(f"the {kind} is damaged: its checksum does not match")
+    length, version = _TRAILER.unpack(body[-_TRAILER.size :])
+    if version > VERSION:
+        raise StateError(f"the {kind} has format {version}, from a later release: upgrade driftwarden")
+    offset = len(_MAGIC)
+
+    def fetch(node: dict[str, Any]) -> object:
+        nonlocal offset
+        if _ARRAY not in node:
+            return node
+        descr, shape = node[_ARRAY]
+        array = np.ndarray(shape, _dtype(descr), body, offset)
+        offset += array.nbytes
+        return array.copy()
+
+    try:
+        index = json.loads(bytes(body[-_TRAILER.size - length : -_TRAILER.size]), object_hook=fetch)
+        found, state = index["kind"], index["state"]
+    except (ValueError, TypeError, KeyError) as error:
+        raise StateError(f"the {kind} is damaged: {error}") from error
+    if found != kind:
+        raise StateError(f"this is a driftwarden {found}, not a {kind}")
+    return state
+
+
+def checked(array: object, dtype: Any, *shape: int | None) -> np.ndarray:
+    """A restored array, if it has this type and shape (None is any length). Kernels check neither."""
+    if (
+        not isinstance(array, np.ndarray)
+        or array.dtype != np.dtype(dtype)
+        or array.ndim != len(shape)
+        or any(wanted not in (None, length) for wanted, length in zip(shape, array.shape, strict=True))
+    ):
+        raise StateError(f"the saved state is damaged: expected an array of {np.dtype(dtype)}, shape {shape}")
+    return array.view(dtype)
+
+
+def _dtype(descr: Any) -> np.dtype:
+    dtype = descr_to_dtype(descr)
+    if dtype.hasobject:
+        raise TypeError("an array holds objects")
+    return dtype

@@ -1,0 +1,54 @@
+"""Times and durations. In arrays and saved state both are whole microseconds, times since 1970 in UTC."""
+
+import re
+from datetime import UTC, datetime, timedelta
+
+from driftwarden.errors import UserError
+
+SECOND = 1_000_000
+MINUTE = 60 * SECOND
+HOUR = 60 * MINUTE
+DAY = 24 * HOUR
+
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_UNITS = {
+    SECOND // 1000: ("ms", "millisecond", "milliseconds"),
+    SECOND: ("s", "sec", "second", "seconds"),
+    MINUTE: ("min", "m", "minute", "minutes"),
+    HOUR: ("h", "hour", "hours"),
+    DAY: ("d", "day", "days"),
+    7 * DAY: ("w", "week", "weeks"),
+    30 * DAY: ("mo", "month", "months"),
+    365 * DAY: ("y", "year", "years"),
+}
+_LONGEST = 200 * 365 * DAY
+
+
+def to_datetime(micros: int) -> datetime:
+    return _EPOCH + _MICROSECOND * int(micros)
+
+
+def to_micros(time: datetime) -> int:
+    """The time must have a zone."""
+    return (time - _EPOCH) // _MICROSECOND
+
+
+def iso(micros: int) -> str:
+    return to_datetime(micros).isoformat().replace("+00:00", "Z")
+
+
+class Duration(int):
+    """Microseconds, written by users as `90s`, `3min`, `8h` or `30d`."""
+
+    @classmethod
+    def parse(cls, text: str) -> "Duration":
+        match = re.fullmatch(r"(\d+(?:\.\d+)?) *([a-z]+)", text.strip().lower())
+        for unit, names in _UNITS.items():
+            if match and match[2] in names and 1 <= float(match[1]) * unit <= _LONGEST:
+                return cls(round(float(match[1]) * unit))
+        raise UserError(f"{text!r} is not a duration such as 90s, 3min, 8h or 30d")
+
+    def __str__(self) -> str:
+        unit = next((unit for unit in (DAY, HOUR, MINUTE, SECOND) if self >= unit), SECOND // 1000)
+        return f"{round(self / unit, 1):g} {_UNITS[unit][0]}"

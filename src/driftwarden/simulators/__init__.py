@@ -1,0 +1,1 @@
+"""Seeded streams with known drift."""

@@ -1,0 +1,1 @@
+"""The pipeline's logic: synchronous, with no I/O and no clock."""

@@ -1,0 +1,1 @@
+"""From vibration waveforms to rows of features."""

@@ -1,0 +1,7 @@
+"""The `[vibration]` table of the settings."""
+
+from driftwarden.schemas.section import Section
+
+
+class VibrationSettings(Section, frozen=True):
+    pass
