@@ -1,0 +1,111 @@
+"""The topics of a namespace: their names, their settings, and creating those that are missing."""
+
+import time
+from collections.abc import Collection, Iterable
+
+from confluent_kafka import KafkaError, KafkaException
+from confluent_kafka.admin import AdminClient, NewTopic
+
+from driftwarden.connectors.kafka.clients import connect
+from driftwarden.connectors.kafka.settings import KafkaSettings
+from driftwarden.errors import UserError
+
+REPLAY_HEADER = ("driftwarden-replay", b"1")
+"""On messages of recorded or simulated data, and on the outputs that come of them."""
+
+_PATIENCE = 60
+_MIB = 1 << 20
+_HOUR_MS = 3_600_000
+
+
+class Topics:
+    def __init__(self, namespace: str) -> None:
+        self.sensors = f"{namespace}.sensors"
+        self.labels = f"{namespace}.labels"
+        self.commands = f"{namespace}.commands"
+        self.alerts = f"{namespace}.alerts"
+        self.diagnoses = f"{namespace}.diagnoses"
+        self.status = f"{namespace}.status"
+        self.rejects = f"{namespace}.rejects"
+        self.drift_log = f"{namespace}.internal.drift-log"
+        self.drift_state = f"{namespace}.internal.drift-state"
+        self.diagnosis_log = f"{namespace}.internal.diagnosis-log"
+        self.diagnosis_state = f"{namespace}.internal.diagnosis-state"
+        self.group = f"{namespace}.workers"
+
+        self.inputs = (self.sensors, self.labels, self.commands)
+        self.outputs = (self.alerts, self.diagnoses, self.status, self.rejects)
+        self.logs = (self.drift_log, self.diagnosis_log)
+        self.states = (self.drift_state, self.diagnosis_state)
+        self.internal = self.logs + self.states
+        self.all = self.inputs + self.outputs + self.internal
+
+    def config(self, topic: str) -> dict[str, str]:
+        """What a topic needs beyond the cluster's defaults. Kafka never cleans the newest segment."""
+        config: dict[str, object] = {}
+        if topic == self.status:
+            config = {"cleanup.policy": "compact", "segment.bytes": 16 * _MIB, "segment.ms": _HOUR_MS}
+        elif topic in self.logs:
+            config = {"cleanup.policy": "delete", "segment.bytes": 64 * _MIB, "retention.ms": 720 * _HOUR_MS}
+        elif topic in self.states:
+            config = {
+                "cleanup.policy": "compact",
+                "segment.bytes": 16 * _MIB,
+                "min.cleanable.dirty.ratio": 0.3,
+            }
+        return {key: str(value) for key, value in config.items()}
+
+    def partitions(self, topic: str, wanted: int) -> int:
+        """Labels and commands are few, and keep their order best in one partition."""
+        return 1 if topic in (self.labels, self.commands, self.rejects) else wanted
+
+
+def ensure_topics(kafka: KafkaSettings, names: Iterable[str] | None = None) -> dict[str, int]:
+    """Creates those of the namespace's topics (all, by default) that are missing.
+
+    Returns the number of partitions of every topic that the cluster lets this client see.
+    """
+    topics = Topics(kafka.namespace)
+    wanted = topics.all if names is None else tuple(names)
+    admin = connect(kafka)
+    counts = _partition_counts(admin)
+    if foreign := [name for name in wanted if name not in counts and name not in topics.all]:
+        raise UserError(f"topic {', '.join(foreign)} does not exist, or this client may not describe it")
+    if missing := [name for name in wanted if name not in counts]:
+        _create(admin, kafka, missing, next((counts[name] for name in topics.internal if name in counts), 0))
+        deadline = time.monotonic() + _PATIENCE
+        while unseen := set(missing) - set(counts := _partition_counts(admin)):
+            if time.monotonic() > deadline:
+                raise UserError(f"topic {', '.join(sorted(unseen))} was created but has not appeared")
+            time.sleep(0.05)
+    return counts
+
+
+def _create(admin: AdminClient, kafka: KafkaSettings, names: Collection[str], internal_count: int) -> None:
+    topics = Topics(kafka.namespace)
+    requests = [
+        NewTopic(
+            name,
+            (name in topics.internal and internal_count) or topics.partitions(name, kafka.partitions),
+            kafka.replication or -1,
+            config=topics.config(name),
+        )
+        for name in names
+    ]
+    for name, outcome in admin.create_topics(requests, request_timeout=_PATIENCE).items():
+        try:
+            outcome.result()
+        except KafkaException as failure:
+            if failure.args[0].code() != KafkaError.TOPIC_ALREADY_EXISTS:
+                raise UserError(
+                    f"topic {name} is missing and cannot be created ({failure.args[0].str()}): "
+                    "`driftwarden topics` prints what the cluster's administrator must set up"
+                ) from failure
+
+
+def _partition_counts(admin: AdminClient) -> dict[str, int]:
+    try:
+        found = admin.list_topics(timeout=_PATIENCE).topics
+    except KafkaException as failure:
+        raise UserError(f"cannot list the topics: {failure.args[0].str()}") from failure
+    return {name: len(topic.partitions) for name, topic in found.items() if topic.partitions}
