@@ -70,6 +70,7 @@ class Label(Struct):
     label: str | None
     start: int | None = None
     end: int | None = None
+    reported: int | None = None  # in a recording: the label is not used before the data reaches this time
     origin: Origin | None = None
 
 
