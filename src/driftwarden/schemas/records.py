@@ -126,7 +126,7 @@ class Condition(Struct):
     asset: str
     time: int  # of the last row
     phase: Phase
-    note: str = ""  # such as how many rows the baseline still needs
+    notes: list[str] = []  # while learning, the first says how far it has come
     replay: bool = False
     rows: int = 0
     dropped: dict[str, int] = {}  # updates that were not used, by reason
@@ -158,3 +158,8 @@ class Batch(Struct, eq=False):
     source: str  # the "topic/partition" that the sender read
     records: list[Record]
     positions: list[np.ndarray]  # int64; from ingest, these are the input offsets
+
+
+def reject(record: Input, reason: str) -> Reject:
+    topic, partition, offset = record.origin or (None, None, None)
+    return Reject(reason, topic, partition, offset, record.asset)

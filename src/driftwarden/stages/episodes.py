@@ -12,7 +12,7 @@ class Episodes:
         self.asset, self.kind, self.severity = asset, kind, severity
         self._episode: str | None = None
         self._onset = 0
-        self._last_time = 0
+        self.last_time = 0
         self._steps_then: list[str] = []
 
     @property
@@ -38,8 +38,8 @@ class Episodes:
         self, step: Step, time: int, message: str, drift_type: DriftType | None, fields: dict[str, Any]
     ) -> Alert:
         # Commands can repeat a step between two rows, and each alert needs an id of its own.
-        if time != self._last_time:
-            self._last_time, self._steps_then = time, []
+        if time != self.last_time:
+            self.last_time, self._steps_then = time, []
         id = stable_id(self.asset, self.kind, step, time, self._steps_then.count(step))
         self._steps_then.append(step)
         self._episode = self._episode or stable_id("episode", id)
@@ -60,10 +60,10 @@ class Episodes:
         return {
             "episode": self._episode,
             "onset": self._onset,
-            "last_time": self._last_time,
+            "last_time": self.last_time,
             "steps_then": self._steps_then,
         }
 
     def restore(self, state: State) -> None:
         self._episode, self._onset = state["episode"], state["onset"]
-        self._last_time, self._steps_then = state["last_time"], list(state["steps_then"])
+        self.last_time, self._steps_then = state["last_time"], list(state["steps_then"])

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta
 
@@ -10,6 +10,9 @@ from driftwarden.schemas.section import Section
 from driftwarden.schemas.times import DAY, Duration
 from driftwarden.stages.faults.settings import DiagnosisSettings
 from driftwarden.stages.waveforms.settings import VibrationSettings
+
+if TYPE_CHECKING:
+    from driftwarden.stages.faults.model import FaultModel
 
 Level = Annotated[int, Meta(ge=1, le=1000)]
 
@@ -74,3 +77,4 @@ class AssetSettings(Section, frozen=True):
 
 
 SettingsFor = Callable[[str], AssetSettings]
+ModelFor = Callable[[str], "FaultModel | None"]

@@ -1,0 +1,49 @@
+"""What the stateful stages share: one watch per asset, made on first use, saved and restored."""
+
+from collections.abc import Callable
+from typing import Generic, Protocol, TypeVar
+
+from driftwarden.errors import StateError
+from driftwarden.schemas.state import State, pack, unpack
+
+
+class Savable(Protocol):
+    def state(self) -> State: ...
+
+    def restore(self, state: State) -> None: ...
+
+
+W = TypeVar("W", bound=Savable)
+
+
+class PerAsset(Generic[W]):
+    def __init__(self, kind: str, make: Callable[[str], W]) -> None:
+        self._kind, self._make = kind, make
+        self._watches: dict[str, W] = {}
+        self._changed: set[str] = set()
+
+    def _watch(self, asset: str) -> W:
+        """The asset's watch, which the caller is about to change."""
+        self._changed.add(asset)
+        if asset not in self._watches:
+            self._watches[asset] = self._make(asset)
+        return self._watches[asset]
+
+    def _part(self, key: str) -> Savable:
+        return self._watch(key) if key not in self._watches else self._watches[key]
+
+    def take_changed(self) -> set[str]:
+        changed, self._changed = self._changed, set()
+        return changed
+
+    def save(self, key: str) -> bytes:
+        return pack(self._kind, self._part(key).state())
+
+    def restore(self, key: str, blob: bytes) -> None:
+        try:
+            self._part(key).restore(unpack(self._kind, blob))
+        except StateError as error:
+            raise StateError(f"asset {key}: {error}") from error
+        except (KeyError, TypeError, IndexError, ValueError) as error:
+            raise StateError(f"asset {key}: the {self._kind} is damaged ({error!r})") from error
+        self._changed.discard(key)

@@ -1,0 +1,120 @@
+"""One asset's way through the diagnosis stage: fault classes, its open episodes, shelving and status."""
+
+import msgspec
+
+from driftwarden.schemas.outputs import Alert, Diagnosis, Health, Kind, Status
+from driftwarden.schemas.records import Command, Condition, Labelled, Record, Rows
+from driftwarden.schemas.state import State
+from driftwarden.schemas.times import to_datetime, to_micros
+from driftwarden.stages.diagnosis.shelf import Shelf
+from driftwarden.stages.faults.model import FaultModel
+from driftwarden.stages.faults.watch import FaultWatch
+from driftwarden.stages.settings import AssetSettings
+
+_NO_ALARM = 1
+_HEALTH: dict[Kind, Health] = {  # the first of these that is open is the asset's state
+    "silence": "silent",
+    "fault": "fault",
+    "drift": "drift",
+    "sensor": "sensor",
+    "model_drift": "model_drift",
+}
+
+
+class AssetDesk:
+    def __init__(self, asset: str, settings: AssetSettings, model: FaultModel | None) -> None:
+        self._faults = FaultWatch(asset, settings.diagnosis, settings.severity, model)
+        self._condition = Condition(asset, 0, "learning")
+        self._time = 0
+        self._shelf = Shelf()
+        self.open: dict[Kind, Alert] = {}  # the latest alert of each open episode
+
+    @property
+    def is_replay(self) -> bool:
+        return self._condition.replay
+
+    def take(self, record: Rows | Alert | Condition | Labelled | Command, now: int | None) -> list[Record]:
+        """`now` is the latest tick."""
+        if isinstance(record, Rows):
+            self._time = int(record.times[-1])
+            return self._publish(self._faults.process(record), now)
+        if isinstance(record, Alert):
+            noticed = self._faults.notice(record) if record.kind in ("drift", "model_drift") else []
+            return self._publish([record, *noticed], now)
+        if isinstance(record, Labelled):
+            return self._publish(self._faults.learn(record), now)
+        if isinstance(record, Condition):
+            self._condition, self._time = record, record.time
+        elif record.action == "shelve" and record.duration:
+            self._shelf.until = record.time + record.duration
+        else:
+            return self.unshelve(now)
+        return [self._status(now)]
+
+    def shelving_ends(self, now: int) -> bool:
+        return self._shelf.until is not None and self._shelf.until <= now
+
+    def unshelve(self, now: int | None) -> list[Record]:
+        return [*self._shelf.end(), self._status(now)]
+
+    def _publish(self, found: list[Diagnosis | Alert], now: int | None) -> list[Record]:
+        results: list[Record] = []
+        for record in found:
+            if isinstance(record, Diagnosis):
+                results.append(record)
+                continue
+            if record.state == "cleared":
+                self.open.pop(record.kind, None)
+            else:
+                self.open[record.kind] = record
+            if not self._shelf.holds(record):
+                results.append(record)
+            results.append(self._status(now, None if record.kind == "silence" else to_micros(record.time)))
+        return results
+
+    def _status(self, now: int | None, time: int | None = None) -> Status:
+        condition, notes = self._condition, [*self._condition.notes, *self._faults.notes()]
+        kinds = [kind for kind in _HEALTH if kind in self.open]
+        severity = max((alert.severity for alert in self.open.values()), default=_NO_ALARM)
+        state: Health
+        if kinds:
+            state, message = _HEALTH[kinds[0]], self.open[kinds[0]].message
+        elif condition.phase == "learning":
+            state, message = "learning", notes.pop(0) if condition.notes else "Learning the baseline."
+        elif condition.phase == "off":
+            state, message = "off", "The machine is off, so detection is paused."
+        else:
+            state, message = "healthy", "Behaves as in its baseline."
+        until = None if self._shelf.until is None else to_datetime(self._shelf.until)
+        if until:
+            severity, message = _NO_ALARM, f"Shelved until {until:%Y-%m-%d %H:%M} UTC. {message}"
+        return Status(
+            asset=condition.asset,
+            time=to_datetime(self._time if time is None else time),
+            state=state,
+            severity=severity,
+            message=message,
+            fault=self.open["fault"].fault if "fault" in self.open else None,
+            heartbeat=None if now is None else to_datetime(now),
+            replay=condition.replay,
+            shelved_until=until,
+            open_episodes=kinds,
+            rows=condition.rows,
+            dropped=condition.dropped,
+            masked=list(condition.masked),
+            accuracy=condition.accuracy,
+            coverage=self._faults.coverage,
+            labelled_episodes=self._faults.labelled_episodes,
+            notes=notes,
+        )
+
+    def state(self) -> State:
+        plain = msgspec.to_builtins({"condition": self._condition, "open": self.open})
+        return {"faults": self._faults.state(), "shelf": self._shelf.state(), "time": self._time, **plain}
+
+    def restore(self, state: State) -> None:
+        self._faults.restore(state["faults"])
+        self._shelf.restore(state["shelf"])
+        self._time = state["time"]
+        self._condition = msgspec.convert(state["condition"], Condition)
+        self.open = msgspec.convert(state["open"], dict[Kind, Alert])

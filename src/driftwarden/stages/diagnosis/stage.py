@@ -1,0 +1,65 @@
+"""The diagnosis stage of one partition. Every alert leaves the pipeline from here."""
+
+from collections.abc import Sequence
+
+from driftwarden.schemas.outputs import Alert
+from driftwarden.schemas.records import (
+    FLEET,
+    Command,
+    Condition,
+    Labelled,
+    Record,
+    Rows,
+    Silence,
+    Tick,
+)
+from driftwarden.stages.assets import PerAsset, Savable
+from driftwarden.stages.diagnosis.asset import AssetDesk
+from driftwarden.stages.diagnosis.outages import Outages
+from driftwarden.stages.settings import ModelFor, SettingsFor
+
+
+class DiagnosisStage(PerAsset[AssetDesk]):
+    def __init__(self, settings_for: SettingsFor, models: ModelFor, live: bool) -> None:
+        """A `live` stage gets ticks, and sends silence alerts round to be folded into outages."""
+        super().__init__(
+            "diagnosis state", lambda asset: AssetDesk(asset, settings_for(asset), models(asset))
+        )
+        self._live = live
+        self._outages = Outages(settings_for(FLEET).severity.silence)
+
+    def process(self, records: Sequence[Record]) -> list[Record]:
+        results: list[Record] = []
+        for record in records:
+            if isinstance(record, Rows | Alert | Condition | Labelled | Command):
+                results += self._published(self._watch(record.asset).take(record, self._outages.now))
+            elif isinstance(record, Silence):
+                self._changed.add(FLEET)
+                results += self._outages.take(record.alert)
+            elif isinstance(record, Tick):
+                results += self._tick(record.time)
+        return results
+
+    def _tick(self, time: int) -> list[Record]:
+        self._changed.add(FLEET)
+        results: list[Record] = [*self._outages.tick(time)]
+        for asset in sorted(asset for asset, desk in self._watches.items() if desk.shelving_ends(time)):
+            results += self._published(self._watch(asset).unshelve(self._outages.now))
+        return results
+
+    def _published(self, records: list[Record]) -> list[Record]:
+        if not self._live:
+            return records
+        return [Silence(r) if isinstance(r, Alert) and r.kind == "silence" else r for r in records]
+
+    def finish(self) -> list[Record]:
+        return []
+
+    def _part(self, key: str) -> Savable:
+        return self._outages if key == FLEET else super()._part(key)
+
+    def is_replay(self, asset: str) -> bool:
+        return asset in self._watches and self._watches[asset].is_replay
+
+    def open_episodes(self) -> int:
+        return sum(len(desk.open) for desk in self._watches.values())

@@ -1,0 +1,225 @@
+"""One asset's way through the drift stage: updates, rows, sensor health, then the models and labels."""
+
+import numpy as np
+
+from driftwarden.errors import UserError
+from driftwarden.schemas.outputs import Alert
+from driftwarden.schemas.records import (
+    NORMAL,
+    Command,
+    Condition,
+    Input,
+    Label,
+    Labelled,
+    Phase,
+    Record,
+    Rows,
+    Samples,
+    Tick,
+    Waveform,
+)
+from driftwarden.schemas.state import State
+from driftwarden.schemas.times import MINUTE, SECOND, Duration, to_micros
+from driftwarden.stages.drift.detection import DriftWatch
+from driftwarden.stages.drift.labels import LabelBook
+from driftwarden.stages.episodes import Episodes
+from driftwarden.stages.model_drift import ModelDriftWatch
+from driftwarden.stages.rows.arrivals import Arrivals
+from driftwarden.stages.rows.assembler import Assembler, Stretch
+from driftwarden.stages.rows.cuts import cut, interleave, with_label
+from driftwarden.stages.rows.sensors import SensorWatch
+from driftwarden.stages.settings import AssetSettings
+from driftwarden.stages.waveforms.windows import WaveformWindows
+
+HEARTBEAT = 30 * SECOND
+_LABEL_PATIENCE = MINUTE  # how long a label waits for its asset's first samples
+
+
+class AssetWatch:
+    def __init__(self, asset: str, settings: AssetSettings, healthy: Rows | None) -> None:
+        self._asset, self._settings = asset, settings
+        self._arrivals = Arrivals()
+        self._windows = WaveformWindows(asset, settings.vibration)
+        self._assembler = Assembler(asset, settings.rows)
+        self.drift = DriftWatch(asset, settings, healthy)
+        self._sensors = SensorWatch(asset, settings, self.drift.planned_rows)
+        self._silence = Episodes(asset, "silence", settings.severity.silence)
+        self._forest: ModelDriftWatch | None = None
+        self._labels = LabelBook(asset, settings.drift.history_kib << 10)
+        self._replay: bool | None = None  # None before the first samples
+        self._time = 0  # of the last row, or before that of the first update
+        self._rows = 0
+        self._beat = 0  # the tick of the last heartbeat, or the first that found only labels
+
+    @property
+    def is_idle(self) -> bool:
+        """Only labels or commands have named this asset, and they have been answered."""
+        return self._replay is None and not self._labels.is_waiting
+
+    def take(self, record: Input) -> list[Record]:
+        if isinstance(record, Label):
+            self._labels.add(record)
+            return self._apply_labels() if self._rows else []
+        if isinstance(record, Command):
+            return self._obey(record)
+        if record.replay and self._replay is False:
+            raise UserError("this asset is live, so it takes no replay: use another namespace")
+        blocks = self._windows.push(record) if isinstance(record, Waveform) else [record]
+        results: list[Record] = []
+        if self._replay != record.replay:
+            if self._replay is None:
+                self._time = record.start if isinstance(record, Waveform) else int(record.times[0])
+            self._replay = record.replay
+            results.append(self._condition())
+        self._arrivals.heard(record.origin)
+        for samples in blocks:
+            results += self._assemble(self._arrivals.admit(samples))
+        return results
+
+    def _obey(self, command: Command) -> list[Record]:
+        if self._replay is None:
+            raise UserError(f"cannot {command.action}: no samples of this asset have arrived")
+        if command.action in ("shelve", "unshelve"):
+            return [command]
+        return [*self.drift.obey(command, self._time), self._condition()]
+
+    def tick(self, tick: Tick) -> list[Record]:
+        if self._replay is None:
+            self._beat = self._beat or tick.time
+            if tick.time - self._beat < _LABEL_PATIENCE:
+                return []
+            self._beat = 0
+            return self._apply_labels(final=True)
+        results = self._assemble(self._arrivals.tick(tick))
+        quiet, limit = self._arrivals.quiet, self._assembler.silence
+        if quiet and quiet >= min(self._settings.rows.lateness or self._assembler.period, limit):
+            results += self._process(self._assembler.flush())
+        if quiet > limit and not self._silence.is_open:
+            results.append(self._fall_silent(limit))
+        if tick.time - self._beat >= HEARTBEAT:
+            self._beat = tick.time
+            results.append(self._condition())
+        return results
+
+    def finish(self) -> list[Record]:
+        results = self._assemble(self._arrivals.release()) + self._process(self._assembler.flush(final=True))
+        results += self._apply_labels(final=True)
+        return results if self._replay is None else [*results, self._condition()]
+
+    def _assemble(self, samples: Samples | None) -> list[Record]:
+        return [] if samples is None else self._process(self._assembler.push(samples))
+
+    def _process(self, stretches: list[Stretch]) -> list[Record]:
+        results: list[Record] = []
+        for rows, silence in stretches:
+            if silence and not self._silence.is_open and not self._sensors.off:
+                results.append(self._fall_silent(silence))
+            if self._silence.is_open:
+                time = max(int(rows.times[0]), self._silence.last_time)
+                results.append(self._silence.clear(time, "returned", "Data is arriving again."))
+            for part in self._sensors.process(rows):
+                if isinstance(part, Rows):
+                    results += self._watch(part)
+                else:
+                    results += [self._condition()] if part is None else [part, self._condition()]
+            self._time = int(rows.times[-1])
+        return results
+
+    def _fall_silent(self, limit: int) -> Alert:
+        """Its time is the data's, so a tick and a gap in a recording raise the same alert."""
+        return self._silence.report(self._time + limit, self._time, f"No data for {Duration(limit)}.")
+
+    def _watch(self, rows: Rows) -> list[Record]:
+        """Cuts the rows where the baseline ends and where a label falls due."""
+        results: list[Record] = []
+        while True:
+            end = self.drift.wants(rows, self._assembler)
+            if (due := self._labels.due) is not None:
+                end = min(end, int(np.searchsorted(rows.times, due)) + 1)
+            results += self._step(cut(rows, 0, end))
+            if due is not None and self._time >= due:
+                results += self._apply_labels()
+            if end == len(rows.times):
+                return results
+            rows = cut(rows, end, len(rows.times))
+
+    def _step(self, rows: Rows) -> list[Record]:
+        was_learning = self.drift.detector is None or not self._rows
+        results: list[Record] = []
+        found, active = self.drift.process(rows)
+        self._labels.remember(rows, active)
+        if rows.labels and any(rows.labels):
+            found += self._learn(rows, None)
+        self._time = int(rows.times[-1])
+        self._rows += len(rows.times)
+        if found:
+            times = [to_micros(record.time) if isinstance(record, Alert) else self._time for record in found]
+            results += interleave(rows, found, times)
+        else:
+            results.append(rows)
+        if was_learning and self.drift.detector is not None:
+            results.append(self._condition())
+        return results
+
+    def _learn(self, rows: Rows, now: int | None) -> list[Alert]:
+        self._forest = self._forest or self._new_forest()
+        return self._forest.learn(rows, now)
+
+    def _new_forest(self) -> ModelDriftWatch:
+        return ModelDriftWatch(self._asset, self._settings.severity.model_drift)
+
+    def _apply_labels(self, final: bool = False) -> list[Record]:
+        results: list[Record] = []
+        for record, unlearned in self._labels.resolve(self._time if self._rows else None, final):
+            if isinstance(record, Labelled) and record.stretches and (healthy := self.drift.take_healthy()):
+                results.append(Labelled(self._asset, "baseline", NORMAL, [healthy]))
+                unlearned = [with_label(healthy, NORMAL), *unlearned]
+            results.append(record)
+            for rows in unlearned:
+                results += self._learn(rows, self._time)
+        return [*results, self._condition()] if results and self._rows else results
+
+    def _condition(self) -> Condition:
+        phase: Phase = "off" if self._sensors.off else "watching" if self.drift.detector else "learning"
+        notes = self.drift.notes(self._assembler.tags)
+        off = self._settings.rows.off
+        if off and self._rows and off.tag not in self._assembler.tags:
+            notes.append(f"The off-condition names {off.tag}, which is not one of the tags.")
+        return Condition(
+            asset=self._asset,
+            time=self._time,
+            phase=phase,
+            notes=notes,
+            replay=bool(self._replay),
+            rows=self._rows,
+            dropped=self._assembler.dropped,
+            masked=self._sensors.masked,
+            accuracy=self._forest and self._forest.accuracy,
+        )
+
+    def state(self) -> State:
+        # Parts of fixed size come first, so that growth in the others moves little.
+        return {
+            "drift": self.drift.state(),
+            "sensors": self._sensors.state(),
+            "assembler": self._assembler.state(),
+            "labels": self._labels.state(),
+            "forest": self._forest and self._forest.state(),
+            "windows": self._windows.state(),
+            "arrivals": self._arrivals.state(),
+            "silence": self._silence.state(),
+            "counters": [self._replay, self._time, self._rows, self._beat],
+        }
+
+    def restore(self, state: State) -> None:
+        self.drift.restore(state["drift"])
+        self._sensors.restore(state["sensors"])
+        self._assembler.restore(state["assembler"])
+        self._labels.restore(state["labels"])
+        if state["forest"] is not None:
+            self._forest = self._new_forest()
+            self._forest.restore(state["forest"])
+        self._windows.restore(state["windows"])
+        self._arrivals.restore(state["arrivals"])
+        self._silence.restore(state["silence"])
+        self._replay, self._time, self._rows, self._beat = state["counters"]

@@ -1,0 +1,1 @@
+"""From updates as they arrive to clean rows in time order."""

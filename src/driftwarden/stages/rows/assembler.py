@@ -1,0 +1,214 @@
+"""The one row assembler, for files and topics: an asset's updates in, rows in time order out."""
+
+from fnmatch import fnmatchcase
+from itertools import pairwise
+
+import numpy as np
+
+from driftwarden.errors import StateError
+from driftwarden.schemas.records import BAD, Rows, Samples
+from driftwarden.schemas.state import State, checked
+from driftwarden.schemas.times import MINUTE
+from driftwarden.stages.rows import ordering, updates
+from driftwarden.stages.rows.warmup import WarmUp, pace, wild_gap
+from driftwarden.stages.settings import RowSettings
+
+MOST_TAGS = 5000
+_LATE_ROWS = 5
+_MOST_LATE_ROWS = 1000
+_BLOCK_VALUES = 1 << 19
+_NO_COLUMNS = np.zeros(0, np.int32)
+_NO_LABELS = np.zeros(0, np.int64)
+
+Stretch = tuple[Rows, int]
+"""Rows in which NaN is a value not sent, and the length of the silence limit passed before them, or 0."""
+
+
+class Assembler:
+    def __init__(self, asset: str, settings: RowSettings) -> None:
+        self.asset, self._settings = asset, settings
+        self.tags: tuple[str, ...] = ()  # in order of their first value
+        self._warm_up: WarmUp | None = WarmUp()
+        self._buffer = ordering.allocate(0, 0)
+        self._labels: list[str] = []  # of the waiting rows
+        self._past_limit = 0
+        self._bound: tuple[tuple[str, ...], np.ndarray, np.ndarray] | None = None
+
+    @property
+    def period(self) -> int:
+        return int(self._buffer.clock["period"][0])
+
+    @property
+    def silence(self) -> int:
+        """How long a gap is a silence."""
+        return int(self._buffer.clock["silence"][0]) or self._settings.silence or 60 * MINUTE
+
+    @property
+    def dropped(self) -> dict[str, int]:
+        late, repeated, wild = self._buffer.clock[0].item()[-3:]
+        counts = {"late": late, "repeated": repeated, "wild time": wild, "too many tags": self._past_limit}
+        return {reason: count for reason, count in counts.items() if count}
+
+    def push(self, samples: Samples) -> list[Stretch]:
+        if self._warm_up is None:
+            return self._assemble(samples)
+        rest = self._warm_up.add(samples)
+        return [] if rest is None else self._start() + self._assemble(rest)
+
+    def flush(self, final: bool = False) -> list[Stretch]:
+        """Lets the waiting rows go. A lone row after a silence waits on for another to confirm its time."""
+        if self._warm_up is not None and not (final and self._warm_up.parts):
+            return []
+        stretches = [] if self._warm_up is None else self._start()
+        clock, slots = self._buffer.clock, self._buffer.slots
+        waiting = int(clock["waiting"][0])
+        if not waiting:
+            return stretches
+        before, newest = [int(clock["last"][0]), *slots["time"][:waiting].tolist()][-2:]
+        limit = wild_gap(self.period) if final else self.silence
+        doubtful = before != ordering.NEVER and newest - before > limit
+        if doubtful and final:
+            clock["wild"] += slots["filled"][waiting - 1]
+        nothing = Samples(self.asset, (), np.zeros(0, np.int64), np.zeros((0, 0)))
+        return stretches + self._gather(nothing, _NO_COLUMNS, waiting - doubtful)
+
+    def _start(self) -> list[Stretch]:
+        assert self._warm_up is not None
+        settings = self._settings
+        first = updates.in_time_order(self._warm_up.parts)
+        self._warm_up = None
+        period, usual_gap = pace(first)
+        period = settings.period or period
+        late_rows = -(-settings.lateness // period) if settings.lateness else _LATE_ROWS
+        self._buffer = ordering.allocate(min(late_rows + 1, _MOST_LATE_ROWS), 0)
+        clock = self._buffer.clock
+        clock["period"], clock["on_grid"] = period, settings.period is not None
+        clock["silence"] = settings.silence or max(ordering.SILENT_PERIODS * period, 4 * usual_gap, MINUTE)
+        clock["silence_fixed"] = settings.silence is not None
+        times = np.unique(first.times)
+        if len(times) > 2 and times[1] - times[0] > wild_gap(period):
+            clock["wild"] = np.count_nonzero(first.times == times[0])
+            first = updates.take(first, first.times > times[0])
+        self._add_tags([first.tags[tag] for tag in np.unique(updates.sent(first)[1])])
+        return self._assemble(first)
+
+    def _assemble(self, samples: Samples) -> list[Stretch]:
+        """A tag counts from its first value on, wherever the blocks were cut."""
+        stretches = []
+        while len(samples.times):
+            tag_of, unknown = self._bind(samples.tags)
+            end, fresh = len(samples.times), []
+            if len(unknown):
+                rows, tags, _ = updates.sent(samples)
+                new = np.isin(tags, unknown)
+                if len(self.tags) == MOST_TAGS:
+                    self._past_limit += int(new.sum())
+                elif new.any():
+                    end = int(rows[new][0])
+                    fresh = [samples.tags[tag] for tag in tags[new & (rows == end)]]
+            if not fresh:
+                return stretches + self._gather_all(samples, tag_of)
+            stretches += self._gather_all(updates.take(samples, slice(end)), tag_of)
+            self._add_tags(fresh)
+            samples = updates.take(samples, slice(end, None))
+        return stretches
+
+    def _bind(self, tags: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
+        """Each tag's column here or -1, and the indices of those that are wanted but have no column yet."""
+        if self._bound is None or self._bound[0] != tags:
+            column_of = {tag: column for column, tag in enumerate(self.tags)}
+            unknown = [index for index, tag in enumerate(tags) if tag not in column_of and self._wants(tag)]
+            self._bound = (
+                tags,
+                np.array([column_of.get(tag, -1) for tag in tags], np.int32),
+                np.array(unknown),
+            )
+        return self._bound[1:]
+
+    def _wants(self, tag: str) -> bool:
+        return not any(tag == name or fnmatchcase(tag, name) for name in self._settings.ignore)
+
+    def _add_tags(self, tags: list[str]) -> None:
+        added = sorted(set(filter(self._wants, tags)))[: MOST_TAGS - len(self.tags)]
+        clock, slots, cells, latest = self._buffer
+        self._buffer = ordering.Buffer(
+            clock,
+            slots,
+            np.hstack([cells, ordering.empty_cells(len(cells), len(added))]),
+            np.hstack([latest, ordering.empty_cells(len(added))]),
+        )
+        self.tags += tuple(added)
+        self._bound = None
+
+    def _gather_all(self, samples: Samples, tag_of: np.ndarray) -> list[Stretch]:
+        if not len(samples.times):
+            return []
+        most = min(len(samples.times), _BLOCK_VALUES // max(len(self.tags), 1))
+        return self._gather(samples, tag_of, most + len(self._buffer.slots))
+
+    def _gather(self, samples: Samples, tag_of: np.ndarray, room: int) -> list[Stretch]:
+        times, values = np.ascontiguousarray(samples.times), np.ascontiguousarray(samples.values)
+        columns = _NO_COLUMNS if samples.columns is None else np.ascontiguousarray(samples.columns)
+        if self._settings.no_data:
+            values = np.where(np.isin(values, self._settings.no_data), BAD, values)
+        names, labels = self._labels, _NO_LABELS
+        if samples.labels is not None:
+            given = np.fromiter(map(bool, samples.labels), bool, len(times))
+            names, labels = names + samples.labels, np.where(given, len(names) + np.arange(len(times)), -1)
+        stretches = []
+        while True:
+            rows, out = np.empty(room, ordering.ROW), np.empty((room, len(self.tags)))
+            taken, made, gaps = ordering.gather(
+                *self._buffer, times, values, columns, tag_of, labels, rows, out
+            )
+            if made:
+                stretches += self._stretches(rows[:made], out[:made], gaps, names)
+            if taken == len(times):
+                break
+            times, values, columns, labels = times[taken:], values[taken:], columns[taken:], labels[taken:]
+        if names:
+            waiting = self._buffer.slots["label"][: self._buffer.clock["waiting"][0]]
+            self._labels = [names[label] for label in waiting if label >= 0]
+            waiting[waiting >= 0] = np.arange(len(self._labels))
+        return stretches
+
+    def _stretches(self, rows: np.ndarray, values: np.ndarray, gaps: int, names: list[str]) -> list[Stretch]:
+        times = rows["time"].copy()
+        labels = [names[label] if label >= 0 else "" for label in rows["label"].tolist()] if names else None
+        if not gaps:
+            return [(Rows(self.asset, self.tags, times, values, False, labels), 0)]
+        stretches = []
+        for start, end in pairwise(sorted({0, *np.flatnonzero(rows["gap"]).tolist(), len(rows)})):
+            gap, own = int(rows["gap"][start]), labels and labels[start:end]
+            part = Rows(self.asset, self.tags, times[start:end], values[start:end], gap != 0, own)
+            stretches.append((part, max(gap, 0)))
+        return stretches
+
+    def state(self) -> State:
+        return {
+            "tags": self.tags,
+            "warm_up": None if self._warm_up is None else self._warm_up.state(),
+            "buffer": self._buffer._asdict(),
+            "labels": self._labels,
+            "past_limit": self._past_limit,
+        }
+
+    def restore(self, state: State) -> None:
+        if state["warm_up"] is not None:
+            assert self._warm_up is not None
+            self._warm_up.restore(state["warm_up"])
+            return
+        self._warm_up, self.tags = None, tuple(state["tags"])
+        self._labels, self._past_limit = state["labels"], state["past_limit"]
+        saved = state["buffer"]
+        clock = checked(saved["clock"], ordering.CLOCK, 1)
+        slots = checked(saved["slots"], ordering.SLOT, int(clock["lateness"][0]) + 1)
+        cells = checked(saved["cells"], ordering.CELL, len(slots), len(self.tags))
+        latest = checked(saved["latest"], ordering.CELL, len(self.tags))
+        places_whole = sorted(slots["place"].tolist()) == list(range(len(slots)))
+        if not (places_whole and 0 <= clock["waiting"][0] < len(slots) and clock["period"][0] > 0):
+            raise StateError("the saved state is damaged: the waiting rows do not add up")
+        self._buffer = ordering.Buffer(clock, slots, cells, latest)
+        if self._settings.silence:
+            clock["silence"] = self._settings.silence
+        clock["silence_fixed"] = self._settings.silence is not None
