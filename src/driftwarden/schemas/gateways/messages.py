@@ -1,0 +1,46 @@
+"""A Kafka message, and what the formats make of one."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from msgspec import Struct
+
+from driftwarden.schemas.records import Input
+
+REPLAY_HEADER = ("driftwarden-replay", b"1")
+
+
+class Message(Protocol):
+    offset: int
+    key: bytes | None
+    value: bytes | None
+    headers: Sequence[tuple[str, bytes | None]] | None
+    timestamp: int | None  # milliseconds
+
+
+class Row(Struct, gc=False):
+    """Tags of one asset that share a time."""
+
+    asset: str
+    time: int
+    tags: tuple[str, ...]
+    values: Sequence[float]
+    label: str = ""
+
+
+class Updates(Struct, gc=False):
+    """Values of one asset, each with its own tag and time."""
+
+    asset: str
+    times: Sequence[int]
+    tags: tuple[str, ...]
+    values: Sequence[float]
+
+
+Part = Row | Updates | Input | str
+"""A piece of a message. Text says why a piece could not be used, where the others still can."""
+
+
+def header(message: Message, name: str) -> bytes | None:
+    """The last header with this name."""
+    return dict(message.headers).get(name) if message.headers else None
