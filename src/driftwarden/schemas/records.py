@@ -138,6 +138,7 @@ class Silence(Struct):
     """A silence alert on its way to the one partition that folds many of them into an outage."""
 
     alert: Alert
+    replay: bool = False
     asset: str = FLEET
 
 

@@ -23,6 +23,7 @@ _MOST_NAMED = 1000
 class Outages:
     def __init__(self, severity: int) -> None:
         self.now: int | None = None  # the latest tick
+        self.replay = False  # as the latest silent asset
         self._episodes = Episodes(FLEET, "silence", severity)
         self._new: dict[str, Alert] = {}  # raises that wait
         self._members: dict[str, Alert] = {}  # raises that the outage stands for
@@ -31,7 +32,8 @@ class Outages:
         self._announced = 0
         self._time = 0  # the latest of the data's times
 
-    def take(self, alert: Alert) -> list[Alert]:
+    def take(self, alert: Alert, replay: bool) -> list[Alert]:
+        self.replay = replay
         self._time = max(self._time, to_micros(alert.time))
         if alert.state == "raised":
             self._new[alert.asset] = alert
@@ -72,19 +74,21 @@ class Outages:
         return self._episodes.report(
             max(to_micros(alert.time) for alert in self._members.values()),
             min(to_micros(alert.onset) for alert in self._members.values()),
-            f"No data from {len(assets):,} assets, which suggests a gateway or network outage: {some_of(assets)}.",
+            f"No data from {len(assets):,} assets, as in a gateway outage: {some_of(assets)}.",
             severity=max(alert.severity for alert in self._members.values()),
             assets=assets[:_MOST_NAMED],
         )
 
     def state(self) -> State:
         return {
+            "replay": self.replay,
             "episodes": self._episodes.state(),
             "alerts": msgspec.to_builtins([self._new, self._members]),
             "times": [self.now, self._gathering_since, self._few_since, self._announced, self._time],
         }
 
     def restore(self, state: State) -> None:
+        self.replay = state["replay"]
         self._episodes.restore(state["episodes"])
         self._new, self._members = msgspec.convert(state["alerts"], list[dict[str, Alert]])
         self.now, self._gathering_since, self._few_since, self._announced, self._time = state["times"]

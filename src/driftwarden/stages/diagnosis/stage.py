@@ -35,7 +35,7 @@ class DiagnosisStage(PerAsset[AssetDesk]):
                 results += self._published(self._watch(record.asset).take(record, self._outages.now))
             elif isinstance(record, Silence):
                 self._changed.add(FLEET)
-                results += self._outages.take(record.alert)
+                results += self._outages.take(record.alert, record.replay)
             elif isinstance(record, Tick):
                 results += self._tick(record.time)
         return results
@@ -50,7 +50,12 @@ class DiagnosisStage(PerAsset[AssetDesk]):
     def _published(self, records: list[Record]) -> list[Record]:
         if not self._live:
             return records
-        return [Silence(r) if isinstance(r, Alert) and r.kind == "silence" else r for r in records]
+        return [
+            Silence(record, self.is_replay(record.asset))
+            if isinstance(record, Alert) and record.kind == "silence"
+            else record
+            for record in records
+        ]
 
     def finish(self) -> list[Record]:
         return []
@@ -59,7 +64,7 @@ class DiagnosisStage(PerAsset[AssetDesk]):
         return self._outages if key == FLEET else super()._part(key)
 
     def is_replay(self, asset: str) -> bool:
-        return asset in self._watches and self._watches[asset].is_replay
+        return self._watches[asset].is_replay if asset in self._watches else self._outages.replay
 
     def open_episodes(self) -> int:
         return sum(len(desk.open) for desk in self._watches.values())

@@ -102,7 +102,10 @@ class AssetWatch:
         return results
 
     def finish(self) -> list[Record]:
-        results = self._assemble(self._arrivals.release()) + self._process(self._assembler.flush(final=True))
+        results = self._assemble(self._arrivals.release())
+        for samples in self._windows.finish():
+            results += self._assemble(samples)
+        results += self._process(self._assembler.flush(final=True))
         results += self._apply_labels(final=True)
         return results if self._replay is None else [*results, self._condition()]
 

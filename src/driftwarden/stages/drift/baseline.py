@@ -49,7 +49,7 @@ class BaselineCollector:
         return RowStore(self._asset, rows * row_bytes, _PAGE_ROWS, np.float64, fading=False)
 
     def extend(self, tags: int) -> str | None:
-        """Goes on if there are too few rows for this many tags. Gives a message if the user set the length."""
+        """Goes on if the rows are too few for the tags. Gives a message if the user set the length."""
         needed = CDMPDetector.rows_needed(tags)
         self._goal = max(self._goal, needed)
         if self._given is None or self._rows >= needed:
@@ -71,7 +71,7 @@ class BaselineCollector:
 
     def progress(self) -> str:
         if not self._ended and self._duration:
-            return f"Learning the baseline from the first {Duration(self._duration)}: {self._rows:,} rows so far."
+            return f"Learning the baseline: {self._rows:,} rows of the first {Duration(self._duration)}."
         return f"Learning the baseline: {self._rows:,} of {self._goal:,} rows."
 
     def state(self) -> State:

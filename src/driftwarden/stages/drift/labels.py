@@ -1,4 +1,4 @@
-"""Labels as plants give them: late, over a range of time, amended or withdrawn, and the rows kept for them."""
+"""Labels as plants give them (late, over a time range, amended, withdrawn), and the rows kept for them."""
 
 from collections.abc import Iterator
 

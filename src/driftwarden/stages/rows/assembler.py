@@ -94,7 +94,7 @@ class Assembler:
 
     def _assemble(self, samples: Samples) -> list[Stretch]:
         """A tag counts from its first value on, wherever the blocks were cut."""
-        stretches = []
+        stretches: list[Stretch] = []
         while len(samples.times):
             tag_of, unknown = self._bind(samples.tags)
             end, fresh = len(samples.times), []
