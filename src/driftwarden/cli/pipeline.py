@@ -65,8 +65,7 @@ def run_pipeline(
     chains = [Chain(settings.for_asset, models, recorder.add) for _ in range(threads or os.cpu_count() or 1)]
     chain_of: dict[str, int] = {}
     with Results(out) as results:
-        for outputs in _in_threads(chains, chain_of, records, settings):
-            recorder.add(outputs)
+        for outputs in _in_threads(chains, chain_of, _admitted(records, settings, recorder)):
             results.add(outputs)
     write_report(
         out / "report.html",
@@ -77,8 +76,18 @@ def run_pipeline(
     return results
 
 
+def _admitted(
+    records: Iterable[Input | Reject], settings: Settings, recorder: Recorder
+) -> Iterator[Input | Reject]:
+    for record in records:
+        refusal = record if isinstance(record, Reject) else admit(record, settings.ingest)
+        if refusal:
+            recorder.add([refusal])
+        yield refusal or record
+
+
 def _in_threads(
-    chains: list[Chain], chain_of: dict[str, int], records: Iterable[Input | Reject], settings: Settings
+    chains: list[Chain], chain_of: dict[str, int], records: Iterable[Input | Reject]
 ) -> Iterator[list[Record]]:
     """Each asset stays with one chain and its thread. Outputs come in the order of the records."""
     with ExitStack() as stack:
@@ -87,8 +96,6 @@ def _in_threads(
         for record in records:
             if isinstance(record, Reject):
                 yield [record]
-            elif refusal := admit(record, settings.ingest):
-                yield [refusal]
             else:
                 index = chain_of.setdefault(record.asset, len(chain_of) % len(chains))
                 running.append(threads[index].submit(chains[index].process, [record]))

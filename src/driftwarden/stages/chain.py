@@ -11,21 +11,27 @@ from driftwarden.stages.settings import ModelFor, SettingsFor
 
 class Chain:
     def __init__(
-        self, settings_for: SettingsFor, models: ModelFor, on_rows: Callable[[list[Rows]], None] | None = None
+        self,
+        settings_for: SettingsFor,
+        models: ModelFor,
+        observe: Callable[[list[Record]], None] | None = None,
     ) -> None:
-        """`on_rows` sees the assembled rows, which are no output."""
+        """`observe` sees the assembled rows as well as the outputs."""
         self.drift = DriftStage(settings_for, models)
         self.diagnosis = DiagnosisStage(settings_for, models, live=False)
-        self._on_rows = on_rows
+        self._observe = observe
 
     def process(self, records: Sequence[Record]) -> list[Record]:
         """Gives what a worker would publish: alerts, diagnoses, status and rejects."""
         return self._diagnose(self.drift.process(records))
 
     def finish(self) -> list[Record]:
-        return self._diagnose(self.drift.finish()) + self.diagnosis.finish()
+        return self._diagnose(self.drift.finish())
 
     def _diagnose(self, records: list[Record]) -> list[Record]:
-        if self._on_rows:
-            self._on_rows([record for record in records if isinstance(record, Rows)])
-        return [record for record in records if isinstance(record, Reject)] + self.diagnosis.process(records)
+        outputs = [record for record in records if isinstance(record, Reject)] + self.diagnosis.process(
+            records
+        )
+        if self._observe:
+            self._observe([*(record for record in records if isinstance(record, Rows)), *outputs])
+        return outputs
