@@ -1,0 +1,1 @@
+"""A process with the tags, control loops and disturbances of the Tennessee Eastman plant."""
