@@ -1,0 +1,135 @@
+// The section about one asset. `reading` holds what the reader has opened, and outlives a redraw.
+
+function newReading(row, detail) {
+  const first = mostTelling(row, detail);
+  const place = row.episodes.indexOf(first);
+  return { opened: new Set(first && place < 10 ? [first.id] : []), episodes: { shown: 10 }, curves: { shown: 4 }, audit: { shown: 8 } };
+}
+
+const facts = (pairs) => element("div.facts", pairs.filter(Boolean).map(([value, label]) => element("div.hint", element("b", value), label)));
+
+function assetSection(row, detail, reading, live) {
+  const status = detail.status;
+  const list = element("div");
+  const episodes = live ? [...row.episodes].reverse() : row.episodes;
+  const drawList = () => fill(list, paged(episodes, (some) => some.map((episode) => episodePanel(episode, row, detail, reading.opened, live)), reading.episodes));
+  function choose(id) {
+    if (!id) return;
+    reading.opened.add(id);
+    reading.episodes.shown = Math.max(reading.episodes.shown, episodes.findIndex((episode) => episode.id === id) + 1);
+    drawList();
+    document.getElementById(`episode-${id}`).scrollIntoView({ block: "center" });
+  }
+  drawList();
+  const hasTimeline = row.span && row.episodes.length + row.truth.length > 0;
+  return [
+    element("div.heading", element("h2", row.asset), element("span", pill(row.state), replayPill(row))),
+    element("p", presentMessage(row)),
+    status?.shelved_until && element("p", `Alerts are shelved until ${clock(status.shelved_until)}.`),
+    (status?.notes ?? []).map((note) => hint(note)),
+    element("h3", "Episodes"),
+    hint(episodesHint(row, detail, live)),
+    hasTimeline && timelineChart(row, (episode) => latestStep(detail.steps[episode.id]).message, choose),
+    list,
+    diagnosisPart(row, detail),
+    !live && mapPart(row, detail, choose),
+    !live && tagsPart(row, detail, reading),
+    qualityPart(detail, reading),
+  ].map((part) => part || null);
+}
+
+function episodesHint(row, detail, live) {
+  if (!row.episodes.length) {
+    return row.state === "learning" ? "None. This asset is still learning its baseline, so it has not been checked for drift." : "None.";
+  }
+  return [
+    "A bar is pale from onset to detection. Click one to open it.",
+    !live && " In the charts, the green band is the tag's range in the baseline.",
+    row.forgotten > 0 && ` ${counted(row.forgotten, "earlier episode")} did not fit on this page.`,
+  ];
+}
+
+function diagnosisPart(row, { diagnoses, status }) {
+  const heading = element("h3", "Fault diagnosis");
+  if (!diagnoses) return [heading, hint("No diagnoses. They need a fault model: train one with `driftwarden train`, or send labels for this asset.")];
+  const last = diagnoses.last;
+  const verdict = {
+    single: last.label,
+    ambiguous: shortened(last.classes.join(" or "), 80),
+    unfamiliar: "like no known class",
+    uncalibrated: `${last.label} (uncalibrated)`,
+  }[last.status];
+  const total = Object.values(diagnoses.verdicts).reduce((sum, count) => sum + count);
+  return [
+    heading,
+    facts([
+      [verdict, `last diagnosis, ${clock(last.time)}`],
+      [last.confidence.toFixed(2), "confidence"],
+      [last.credibility.toFixed(2), "credibility"],
+      [percent((diagnoses.verdicts.single ?? 0) / total), `of ${whole(total)} diagnoses named one class`],
+      typeof status?.coverage === "number" && [percent(status.coverage), `of sets held the class labelled later (${counted(status.labelled_episodes, "episode")})`],
+    ]),
+    diagnosisChart(row, diagnoses.curves),
+    hint(
+      "Bars show the classes that could not be ruled out, and the best one is dark. Confidence says how firmly the other classes are ruled out, ",
+      "and credibility how typical the data is of the best one. Neither is the probability that the machine has this fault.",
+    ),
+  ];
+}
+
+function mapPart(row, detail, choose) {
+  const heading = element("h3", "Map of regions");
+  if (!detail.map) return [heading, hint("No map: this asset has no baseline yet.")];
+  return [
+    heading,
+    hint("All tags flattened to two directions. The shading is the behaviour that the detector knows. A row can look close here and still be far in a direction that is not shown."),
+    mapChart(row, detail, choose),
+  ];
+}
+
+function tagsPart(row, { curves, bands, tags }, reading) {
+  if (!curves.names.length) return null;
+  const shaded = row.episodes
+    .filter((episode) => episode.kind === "drift")
+    .slice(-100)
+    .map((episode) => ({ start: episode.onset, end: endOf(episode, row), tint: stateColour("drift") }));
+  const panel = (name, index) => element("div", element("h4", name), tagChart(name, () => tagBuckets(name, curves), bands[index], row.span, shaded));
+  return [
+    element("h3", "Tags over the whole period"),
+    hint(
+      "Drag to zoom, and double-click to go back.",
+      curves.rows_per_bucket > 1 && ` Each point spans the lowest and highest of ${whole(curves.rows_per_bucket)} rows, so no spike is lost.`,
+      curves.names.length < tags.length && ` The page holds ${whole(curves.names.length)} of ${whole(tags.length)} tags, those in episodes first.`,
+    ),
+    paged(curves.names, (names) => element("div.grid", names.map(panel)), reading.curves),
+  ];
+}
+
+function qualityPart(detail, reading) {
+  const { status, rows, tags } = detail;
+  const dropped = Object.entries(status?.dropped ?? {}).filter(([, count]) => count > 0);
+  const masked = new Set(status?.masked);
+  const numbers = unpack(detail.audit, Float64Array);
+  const audit = tags.map((name, i) => {
+    const [missing, lowest, highest] = numbers.subarray(3 * i, 3 * i + 3);
+    const remark = missing === rows ? "no values" : masked.has(name) ? "masked at the end" : lowest === highest ? "constant" : "";
+    return { name, missing, lowest, highest, remark };
+  });
+  audit.sort((a, b) => b.missing - a.missing || b.remark.length - a.remark.length);
+  const missing = audit.reduce((sum, tag) => sum + tag.missing, 0);
+  const columns = ["Tag", "Missing|.number", "Lowest|.number", "Highest|.number", "Remark"];
+  const line = (tag) => [tag.name, percent(tag.missing / rows), ...figures(tag.lowest, tag.highest), tag.remark];
+  return [
+    element("h3", "Data quality"),
+    facts([
+      [whole(Math.max(rows, status?.rows ?? 0)), "rows"],
+      tags.length > 0 && [whole(tags.length), "tags"],
+      tags.length > 0 && [percent(missing / (rows * tags.length)), "of values missing or masked"],
+      tags.length > 0 && [whole(detail.gaps), "gaps in time"],
+      ...(dropped.length ? dropped.map(([reason, count]) => [whole(count), `updates dropped: ${reason}`]) : [["0", "updates dropped"]]),
+      detail.rejects > 0 && [whole(detail.rejects), "rejected inputs"],
+    ]),
+    !tags.length && masked.size > 0 && element("p", `Masked now: ${[...masked].join(", ")}`),
+    tags.length > 0 && paged(audit, (some) => table(columns, some.map(line)), reading.audit),
+  ];
+}
