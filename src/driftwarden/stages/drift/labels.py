@@ -42,9 +42,7 @@ class LabelBook:
         if len(self._waiting) >= MOST_LABELS:
             raise UserError(f"at most {MOST_LABELS:,} labels can wait for an asset's data")
         if label.reported is None:
-            self._drop_waiting(label.id)
-            if label.label is None:
-                self._applied.setdefault(label.id, ("", NEVER))
+            self._drop_replaced(label)
         times = [label.reported] if label.label is None else [label.reported, label.start, label.end]
         self._wait(max(NEVER if time is None else time for time in times), label)
 
@@ -52,8 +50,12 @@ class LabelBook:
         self._waiting.append((due, label))
         self.due = due if self.due is None else min(due, self.due)
 
-    def _drop_waiting(self, id: str) -> None:
-        self._keep([(due, label) for due, label in self._waiting if label.id != id])
+    def _drop_replaced(self, label: Label) -> None:
+        """Drops the waiting labels that this one amends. Their id is known from now on."""
+        before = len(self._waiting)
+        self._keep([(due, other) for due, other in self._waiting if not _replaces(label, other)])
+        if len(self._waiting) < before:
+            self._applied.setdefault(label.id, ("", NEVER))
 
     def _keep(self, waiting: list[tuple[int, Label]]) -> None:
         self._waiting, self.due = waiting, min((due for due, _ in waiting), default=None)
@@ -72,7 +74,7 @@ class LabelBook:
         ready = [entry for entry in self._waiting if final or (now is not None and entry[0] <= now)]
         self._keep([] if final else [entry for entry in self._waiting if now is None or entry[0] > now])
         for _, label in sorted(ready, key=lambda entry: entry[1].reported or NEVER):
-            self._keep([(due, other) for due, other in self._waiting if not _replaces(label, other)])
+            self._drop_replaced(label)
             yield from self._apply(label, now)
             if label.label is not None and label.end is None and label.id in self._applied and not final:
                 assert now is not None

@@ -1,0 +1,82 @@
+from driftwarden.schemas.outputs import Reject
+from driftwarden.schemas.records import Label, Labelled
+from tests.stages.drive import Plant
+from tests.stages.streams import at, noise, wide
+
+
+def labelled(plant):
+    """Each label that went on, as (id, class, first row, last row)."""
+    return [
+        (record.id, record.label, *([] if not record.stretches else ends(record.stretches)))
+        for record in plant.between
+        if isinstance(record, Labelled) and record.id != "baseline"
+    ]
+
+
+def ends(stretches):
+    return [int(time - at(0)) // 1_000_000 for time in (stretches[0].times[0], stretches[-1].times[-1])]
+
+
+def test_a_late_label_is_applied_amended_and_withdrawn():
+    plant = Plant(restart=True).send(
+        wide(noise(2000)),
+        Label("pump", "wo-1", "seal", at(700), at(899)),
+        Label("pump", "wo-1", "bearing", at(750), at(899)),
+        Label("pump", "wo-1", None),
+    )
+    assert labelled(plant) == [("wo-1", "seal", 700, 899), ("wo-1", "bearing", 750, 899), ("wo-1", None)]
+    assert not plant.of(Reject)
+
+
+def test_the_first_label_brings_the_baseline_as_normal():
+    plant = Plant().send(wide(noise(2000)), Label("pump", "wo-1", "seal", at(700), at(899)))
+    baseline = next(record for record in plant.between if isinstance(record, Labelled))
+    assert (baseline.label, ends(baseline.stretches)) == ("normal", [0, 499])
+
+
+def test_a_label_is_not_used_before_it_was_reported():
+    plant = Plant().send(
+        Label("pump", "wo-1", "seal", at(700), at(899), reported=at(1500)), wide(noise(1500))
+    )
+    assert not labelled(plant)
+    assert labelled(plant.send(wide(noise(1), [1500]))) == [("wo-1", "seal", 700, 899)]
+
+
+def test_a_label_with_no_end_follows_the_stream():
+    plant = Plant().send(Label("pump", "wo-1", "seal", at(700)), wide(noise(2000))).finish()
+    assert labelled(plant)[-1] == ("wo-1", "seal", 700, 1999)
+    assert len(labelled(plant)) < 10
+
+
+def test_the_rows_of_an_episode_are_still_there_days_later():
+    values = noise(3 * 86_400)
+    values[5000:6800, 1] += 8
+    plant = Plant().send(wide(values), Label("pump", "wo-1", "seal", at(5000), at(6799)))
+    record = [record for record in plant.between if isinstance(record, Labelled)][-1]
+    assert sum(len(rows.times) for rows in record.stretches) > 500
+
+
+def test_labels_that_match_nothing_are_reported():
+    plant = Plant().send(
+        wide(noise(100)),
+        Label("pump", "early", "seal", at(-900), at(-800)),
+        Label("pump", "backwards", "seal", at(90), at(10)),
+        Label("pump", "unknown", None),
+        Label("pump", "future", "seal", at(900), at(990)),
+        Label("pmup", "typo", "seal", at(10), at(90)),
+    )
+    reasons = [reject.reason for reject in plant.finish().of(Reject)]
+    assert sorted(reason.split()[1] for reason in reasons) == [
+        "backwards",
+        "early",
+        "future",
+        "typo",
+        "unknown",
+    ]
+    assert not labelled(plant)
+
+
+def test_a_live_label_for_an_asset_that_never_reports_is_rejected():
+    plant = Plant(live=True).send(Label("pmup", "wo-1", "seal", at(10), at(90)))
+    assert not plant.wait(30).of(Reject)
+    assert "no samples of this asset" in plant.wait(60).of(Reject)[0].reason
