@@ -46,7 +46,7 @@ class Rig:
         self._tail = np.zeros(len(ring), np.float32)
 
         angles = 2 * np.pi * np.arange(_TABLE) / _TABLE
-        tones = [size * np.sin(order * angles + 2 * np.pi * self._own.random()) for order, size in _TONES]
+        tones = [size * np.sin(order * (angles + 1 + channel) + order**2) for order, size in _TONES]
         self._tones = np.sum(tones, axis=0).astype(np.float32)
         bins = np.fft.rfftfreq(self._count, 1 / machine.rate)
         shape = 1 / (1 + (bins / 600) ** 2)

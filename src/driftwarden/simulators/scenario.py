@@ -168,10 +168,11 @@ class Mixture(Machine, frozen=True, tag="mixture"):
     """One value from two Gaussians, as in table 1 of the CDMP paper."""
 
 
+AnyMachine = Tep | Bearing | Sea | Hyperplane | RandomTree | Mixture
+
+
 class Scenario(Section, frozen=True):
-    machines: Annotated[
-        tuple[Tep | Bearing | Sea | Hyperplane | RandomTree | Mixture, ...], Meta(min_length=1)
-    ]
+    machines: Annotated[tuple[AnyMachine, ...], Meta(min_length=1)]
     seed: Annotated[int, Meta(ge=0)] = 0
     start: Annotated[datetime, Meta(tz=True)] = datetime(2025, 1, 1, tzinfo=UTC)
     labelled: bool = False  # each row carries its fault class, as `train` needs

@@ -40,7 +40,7 @@ class Windower:
         self._blocks = math.ceil((window or BLOCK) / BLOCK)  # in a window
         self._block = int((window or BLOCK) / self._blocks * rate + 1e-6)  # samples
         self._rpm = math.nan
-        self._has_filled = False  # a whole window, ever
+        self._last_count = 0  # the length of the signal before
         self._restart()
 
     def _restart(self) -> None:
@@ -49,11 +49,6 @@ class Windower:
         self._summaries: list[np.ndarray] = []
         self._envelopes: list[np.ndarray] = []
         self._speeds: list[float] = []
-
-    @property
-    def unfinished(self) -> int:
-        """The number of the next window's first sample."""
-        return self.count - len(self._pending) - len(self._summaries) * self._block
 
     def push(self, samples: np.ndarray, rpm: float | None = None) -> list[Window]:
         """A speed holds until another is given."""
@@ -66,7 +61,6 @@ class Windower:
             self._pending = self._pending[:0].copy()
             if len(self._summaries) == self._blocks:
                 windows.append(self._close(self._blocks * self._block, self.count))
-                self._has_filled = True
         self._pending = np.concatenate([self._pending, samples[taken:]], dtype=np.float32)
         self.count += len(samples) - taken
         return windows
@@ -74,15 +68,16 @@ class Windower:
     def finish(self) -> list[Window]:
         """Ends the signal, so that what is pushed next is sample 0 of another.
 
-        The unfinished window is dropped, unless no signal has ever filled one: snapshots that are too
-        short for a window give a shorter one each.
+        The unfinished window is dropped. But a snapshot that is too short for any window gives a shorter
+        one. A snapshot is the first signal, or one of the same length as the one before.
         """
-        length = len(self._summaries) * self._block
-        windows = []
-        if not self._has_filled and self.count >= SHORTEST * self.rate:
+        length, windows = len(self._summaries) * self._block, []
+        no_window = SHORTEST * self.rate <= self.count == length + len(self._pending)
+        if no_window and self._last_count in (0, self.count):
             if not length:
                 self._add(self._pending)
             windows.append(self._close(length or self.count, length or self.count))
+        self._last_count = self.count or self._last_count
         self._restart()
         return windows
 
@@ -111,7 +106,7 @@ class Windower:
     def state(self) -> State:
         return {
             "count": self.count,
-            "has_filled": self._has_filled,
+            "last_count": self._last_count,
             "block": self._block,
             "blocks": self._blocks,
             "rpm": np.array([self._rpm, *self._speeds]),
@@ -130,7 +125,7 @@ class Windower:
         if state["block"] == self._block and (self._follows_speed or state["blocks"] == self._blocks):
             envelopes = checked(state["envelopes"], np.float32, len(summaries), *self._envelope_shape())
             self._blocks, self._pending, self._speeds = int(state["blocks"]), pending.copy(), speeds
-            self._has_filled = bool(state["has_filled"])
+            self._last_count = int(state["last_count"])
             self._summaries, self._envelopes = [np.array(one) for one in summaries], list(envelopes)
 
     def _envelope_shape(self) -> tuple[int, int]:

@@ -17,7 +17,7 @@ _CLOCK_RESET = 10 * MINUTE  # a message that is older than this is not a late on
 
 class Row(NamedTuple):
     start: int
-    end: int
+    time: int  # of the window's last sample
     label: str
     values: np.ndarray  # the features, then the speed
 
@@ -29,11 +29,6 @@ class Channel:
         self.end = start  # of the last message
         self._origin = start  # the time of the present signal's sample 0
         self._label, self._label_from = "", 0
-
-    @property
-    def next_start(self) -> int:
-        """No row that is still to come starts before this."""
-        return self._time(self._windower.unfinished)
 
     def is_reset_by(self, waveform: Waveform) -> bool:
         return waveform.rate != self.rate or self._end_of(waveform) < self.end - _CLOCK_RESET
@@ -66,7 +61,7 @@ class Channel:
     def _row(self, window: Window) -> Row:
         label = self._label if window.first >= self._label_from else ""
         return Row(
-            self._time(window.first), self._time(window.stop), label, np.append(window.features, window.rpm)
+            self._time(window.first), self._time(window.stop - 1), label, np.append(window.features, window.rpm)
         )
 
     def _time(self, sample: int) -> int:

@@ -16,7 +16,7 @@ from driftwarden.stages.waveforms.settings import VibrationSettings
 MOST_CHANNELS = 32
 _LARGEST_SAMPLE = 1e12
 _PATIENCE = 30 * SECOND  # a channel that is further behind another's last message but one is not waited for
-_OVERLAP = 0.9  # windows share a row if they start within this share of the earliest one
+_OVERLAP = 0.9  # windows share a row if they end less than this share of a window apart
 
 
 class WaveformWindows:
@@ -43,7 +43,7 @@ class WaveformWindows:
         if channel is None or channel.is_reset_by(waveform):
             channel = self._channels[name] = Channel(float(waveform.rate), waveform.start, self._settings)
             self._waiting[name] = deque(
-                row for row in self._waiting.get(name, ()) if row.start < waveform.start
+                row for row in self._waiting.get(name, ()) if row.time < waveform.start
             )
         elif channel.has_passed(waveform):
             self.dropped += 1
@@ -68,15 +68,15 @@ class WaveformWindows:
         names = sorted(self._channels)
         times, labels, rows = [], [], []
         while heads := {name: queue[0] for name, queue in self._waiting.items() if queue}:
-            first = min(heads.values(), key=lambda row: (row.start, row.end))
-            limit = first.start + _OVERLAP * (first.end - first.start)
-            if any(name not in heads and self._channels[name].next_start < limit for name in awaited):
+            first = min(heads.values(), key=lambda row: (row.time, row.start))
+            limit = first.time + _OVERLAP * (first.time - first.start)
+            if any(name not in heads and self._channels[name].end < limit for name in awaited):
                 break
             row, label = np.full((len(names), len(self._features)), np.nan), ""
             for index, name in enumerate(names):
-                if name in heads and heads[name].start < limit:
+                if name in heads and heads[name].time < limit:
                     row[index], label = self._waiting[name].popleft().values, label or heads[name].label
-            times.append(first.start)
+            times.append(first.time)
             labels.append(label)
             rows.append(row.ravel())
         if not rows:
@@ -112,8 +112,8 @@ class WaveformWindows:
         for saved in state["channels"]:
             self._channels[saved["name"]] = Channel.from_state(saved["channel"], self._settings)
             self._waiting[saved["name"]] = deque(
-                Row(start, end, label, checked(values, float, len(self._features)))
-                for start, end, label, values in saved["waiting"]
+                Row(start, time, label, checked(values, float, len(self._features)))
+                for start, time, label, values in saved["waiting"]
             )
 
 
