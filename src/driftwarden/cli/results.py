@@ -67,13 +67,14 @@ class Results:
             yield from (f"  {note}" for note in status.notes)
         if len(worst_first) > _SHOWN:
             yield f"... and {len(worst_first) - _SHOWN:,} more assets in {self.out / 'status.jsonl'}"
-        for reject in self.first_rejects:
-            place = reject.topic and (
-                f"{reject.topic}, line {reject.offset}" if reject.offset else reject.topic
-            )
-            yield f"Not used ({place or reject.asset}): {reject.reason}"
+        yield from map(describe_reject, self.first_rejects)
         if more := self.counts[Reject] - len(self.first_rejects):
             yield f"... and {more:,} more in {self.out / 'rejects.jsonl'}"
+
+
+def describe_reject(reject: Reject) -> str:
+    place = f"{reject.topic}, line {reject.offset}" if reject.offset else reject.topic or reject.asset
+    return f"{place}: {reject.reason}"
 
 
 def _line(record: Output) -> bytes:

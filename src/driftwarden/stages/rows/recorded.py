@@ -1,0 +1,100 @@
+"""The labelled rows of whole recordings, as the pipeline would assemble them, for training."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from driftwarden.schemas.outputs import Reject
+from driftwarden.schemas.records import NORMAL, Input, Label, Rows, Samples, Waveform, reject
+from driftwarden.stages.rows.assembler import Assembler, Stretch
+from driftwarden.stages.rows.cuts import select
+from driftwarden.stages.rows.sensors import SensorWatch
+from driftwarden.stages.settings import AssetSettings, Baseline, SettingsFor
+from driftwarden.stages.waveforms.windows import WaveformWindows
+
+
+def labelled_runs(records: Iterable[Input], settings_for: SettingsFor) -> tuple[list[Rows], list[Reject]]:
+    """Each unbroken run that has a label, and what is wrong with the labels."""
+    recordings: dict[str, _Recording] = {}
+    labels: dict[str, dict[str, Label]] = defaultdict(dict)
+    for record in records:
+        if isinstance(record, Label):
+            labels[record.asset][record.id] = record
+        elif isinstance(record, Samples | Waveform):
+            if record.asset not in recordings:
+                recordings[record.asset] = _Recording(record.asset, settings_for(record.asset))
+            recordings[record.asset].add(record)
+    runs: list[Rows] = []
+    problems: list[Reject] = []
+    for asset in sorted(recordings.keys() | labels.keys()):
+        own = list(recordings[asset].runs()) if asset in recordings else []
+        problems += _apply([label for label in labels[asset].values() if label.label], own)
+        if own and (baseline := settings_for(asset).drift.baseline):
+            _mark_healthy(baseline, own)
+        runs += [run for run in own if run.labels and any(run.labels)]
+    return runs, problems
+
+
+class _Recording:
+    def __init__(self, asset: str, settings: AssetSettings) -> None:
+        self._windows = WaveformWindows(asset, settings.vibration)
+        self._assembler = Assembler(asset, settings.rows)
+        self._sensors = SensorWatch(asset, settings, 0)
+        self._parts: list[Rows] = []
+
+    def add(self, record: Samples | Waveform) -> None:
+        for samples in self._windows.push(record) if isinstance(record, Waveform) else [record]:
+            self._keep(self._assembler.push(samples))
+
+    def _keep(self, stretches: list[Stretch]) -> None:
+        for rows, _ in stretches:
+            self._parts += [part for part in self._sensors.process(rows) if isinstance(part, Rows)]
+
+    def runs(self) -> Iterator[Rows]:
+        for samples in self._windows.finish():
+            self.add(samples)
+        self._keep(self._assembler.flush(final=True))
+        tags, parts = self._assembler.tags, self._parts
+        starts = [index for index, part in enumerate(parts) if index == 0 or part.after_gap]
+        for start, end in pairwise([*starts, len(parts)]):
+            run = parts[start:end]
+            times, values = np.concatenate([p.times for p in run]), np.vstack([select(p, tags) for p in run])
+            labels = [label for part in run for label in part.labels or [""] * len(part.times)]
+            yield Rows(run[0].asset, tags, times, values, True, labels)
+
+
+def _apply(labels: list[Label], runs: list[Rows]) -> Iterator[Reject]:
+    """Rows that two labels give different classes are left unlabelled."""
+    matched: set[str] = set()
+    for run in runs:
+        classes = np.array(run.labels, object)
+        owner = np.full(len(classes), -1)
+        disputed = np.zeros(len(classes), bool)
+        for index, label in enumerate(labels):
+            inside = np.ones(len(classes), bool) if label.start is None else run.times >= label.start
+            inside &= True if label.end is None else run.times <= label.end
+            clash = inside & (owner >= 0) & (classes != label.label)
+            if clash.any():
+                other = labels[owner[clash][0]].id
+                yield reject(label, f"labels {other} and {label.id} disagree on {clash.sum():,} rows, which are left out")
+            if inside.any():
+                matched.add(label.id)
+            disputed |= clash
+            classes[inside], owner[inside] = label.label, index
+        classes[disputed] = ""
+        run.labels = classes.tolist()
+    for label in labels:
+        if label.id not in matched:
+            why = "its time range" if runs else f"the asset {label.asset}"
+            yield reject(label, f"label {label.id} matches nothing: the files have no rows in {why}")
+
+
+def _mark_healthy(baseline: Baseline, runs: list[Rows]) -> None:
+    times = np.concatenate([run.times for run in runs])
+    left = baseline.rows or int(np.searchsorted(times, times[0] + baseline.duration, "right"))
+    for run in runs:
+        assert run.labels is not None
+        run.labels[:left] = [label or NORMAL for label in run.labels[:left]]
+        left = max(left - len(run.labels), 0)
