@@ -31,7 +31,7 @@ class Rig:
         self._machine = machine
         self._shared = np.random.default_rng(seed)
         self._own = np.random.default_rng([*seed, 1, channel])
-        self._count = round(machine.rate * machine.record / SECOND)
+        self._count = machine.samples
         self._orders = machine.geometry.orders()
         self._turns = self._shared.random()  # of the shaft, at the next record's start
         self._next_impact = {fault: self._turns + self._shared.random() for fault in _PATHS}

@@ -9,8 +9,16 @@ from msgspec.structs import replace
 from driftwarden.errors import UserError
 from driftwarden.schemas.records import NORMAL
 from driftwarden.schemas.times import SECOND, Duration
-from driftwarden.simulators.scenario import Bearing, Drift, Hyperplane, Mixture, RandomTree, Sea, Tep
-from driftwarden.simulators.scenario import AnyMachine
+from driftwarden.simulators.scenario import (
+    AnyMachine,
+    Bearing,
+    Drift,
+    Hyperplane,
+    Mixture,
+    RandomTree,
+    Sea,
+    Tep,
+)
 
 VISIBLE_FAULTS = tuple(fault for fault in Tep.faults if fault not in ("idv3", "idv9", "idv15"))
 """Without the three that the controllers hide, in the original plant too."""
@@ -34,7 +42,9 @@ def training_runs(machine: AnyMachine) -> tuple[AnyMachine, ...]:
     """A long healthy run, and three short ones under each fault."""
     healthy = replace(machine, name=NORMAL, count=1, drifts=())
     if isinstance(healthy, Tep):
-        faulty = [replace(healthy, name=f, count=3, length=300, drifts=(Drift(0, fault=f),)) for f in VISIBLE_FAULTS]
+        faulty = [
+            replace(healthy, name=f, count=3, length=300, drifts=(Drift(0, fault=f),)) for f in VISIBLE_FAULTS
+        ]
         return replace(healthy, length=2000), *faulty
     if isinstance(healthy, Bearing):
         runs = [
@@ -79,7 +89,9 @@ def _bearing(rng: np.random.Generator) -> list[AnyMachine]:
 
 def _table_4(_: np.random.Generator) -> list[AnyMachine]:
     speeds = enumerate(pairwise(range(100, 351, 50)))
-    return [_hhu(f"load-{load}", Drift(600, rpm=after), rpm=before, load=load) for load, (before, after) in speeds]
+    return [
+        _hhu(f"load-{load}", Drift(600, rpm=after), rpm=before, load=load) for load, (before, after) in speeds
+    ]
 
 
 def _table_5(_: np.random.Generator) -> list[AnyMachine]:

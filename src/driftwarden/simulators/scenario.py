@@ -69,6 +69,11 @@ class Machine(Section, frozen=True, tag_field="kind"):
         return self.period or SECOND
 
     @property
+    def messages(self) -> int:
+        """In a row."""
+        return 1
+
+    @property
     def rows(self) -> int:
         return self.rows_in(self.length)
 
@@ -139,9 +144,18 @@ class Bearing(Machine, frozen=True, tag="bearing"):
     def step(self) -> int:
         return self.period or self.record
 
+    @property
+    def messages(self) -> int:
+        return len(self.channels)
+
+    @property
+    def samples(self) -> int:
+        """In a message."""
+        return round(self.rate * self.record / SECOND)
+
     def __post_init__(self) -> None:
         super().__post_init__()
-        if not 64 <= self.rate * self.record / SECOND <= 1 << 22:
+        if not 64 <= self.samples <= 1 << 22:
             raise ValueError("a `record` must hold from 64 to 4,194,304 samples")
         if self.step < self.record:
             raise ValueError("`period` cannot be shorter than `record`")

@@ -169,7 +169,9 @@ def _match(alerts: list[Alert], pieces: list[_Piece]) -> list[Alert]:
     return false_alerts
 
 
-def _diagnosed_time(diagnoses: list[Diagnosis], pieces: list[_Piece], last: int) -> dict[str | None, list[int]]:
+def _diagnosed_time(
+    diagnoses: list[Diagnosis], pieces: list[_Piece], last: int
+) -> dict[str | None, list[int]]:
     """For each true class and for all (None): the time in it, and the parts that `ClassScore` names.
 
     A diagnosis stands until the next one.

@@ -61,7 +61,10 @@ class Channel:
     def _row(self, window: Window) -> Row:
         label = self._label if window.first >= self._label_from else ""
         return Row(
-            self._time(window.first), self._time(window.stop - 1), label, np.append(window.features, window.rpm)
+            self._time(window.first),
+            self._time(window.stop - 1),
+            label,
+            np.append(window.features, window.rpm),
         )
 
     def _time(self, sample: int) -> int:

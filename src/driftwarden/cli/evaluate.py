@@ -1,0 +1,127 @@
+"""Scores alerts and diagnoses against a ground truth. Time that the truth does not mention is healthy."""
+
+import argparse
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, TypeVar, get_args
+
+import msgspec
+
+from driftwarden.errors import UserError
+from driftwarden.schemas.outputs import Alert, Diagnosis, Kind, Status
+from driftwarden.schemas.times import SECOND, Duration, iso, to_micros
+
+if TYPE_CHECKING:
+    from driftwarden.simulators.scoring import ClassScore, Outcome, Score
+
+T = TypeVar("T")
+_SHOWN = 30
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "results",
+        type=Path,
+        metavar="RESULTS",
+        help="the folder that `run` wrote, or a file of alerts in JSON Lines",
+    )
+    parser.add_argument(
+        "--truth", type=Path, required=True, metavar="FILE", help="from `simulate`, or any label file"
+    )
+    parser.add_argument(
+        "--diagnoses", type=Path, metavar="FILE", help="(default: diagnoses.jsonl in the folder)"
+    )
+    parser.add_argument(
+        "--kind", choices=get_args(Kind), default="drift", help="the alerts to score (default: drift)"
+    )
+    parser.add_argument(
+        "--grace", metavar="DURATION", help="how long a machine may take to settle after an event"
+    )
+    parser.add_argument("--json", action="store_true", help="print all figures and outcomes as JSON")
+
+
+def main(args: argparse.Namespace) -> None:
+    from driftwarden.cli.tail import printable
+    from driftwarden.connectors.files import read_truth
+    from driftwarden.simulators.scoring import score
+
+    def in_folder(name: str) -> Path | None:
+        return args.results / name if (args.results / name).is_file() else None
+
+    alerts = _read(args.results / "alerts.jsonl" if args.results.is_dir() else args.results, Alert)
+    diagnoses = _read(args.diagnoses or in_folder("diagnoses.jsonl"), Diagnosis)
+    status = _read(in_folder("status.jsonl"), Status)
+    assets = sorted({record.asset for record in (*alerts, *diagnoses, *status)})
+    truth = [
+        msgspec.structs.replace(entry, asset=asset)
+        for entry in read_truth(args.truth)
+        for asset in ([entry.asset] if entry.asset else assets)
+    ]
+    if truth and assets and not {entry.asset for entry in truth} & set(assets):
+        raise UserError(
+            f"the truth is about other assets ({truth[0].asset!r}) than the results ({assets[0]!r})"
+        )
+    watched = {one.asset: (one.watched_since or one.time, one.time) for one in status}
+    result = score(
+        truth, alerts, diagnoses, watched, args.kind, Duration.parse(args.grace) if args.grace else 0
+    )
+    if args.json:
+        print(msgspec.json.encode(result).decode())
+    else:
+        print(*map(printable, describe_score(result)), sep="\n")
+
+
+def describe_score(score: "Score") -> Iterator[str]:
+    for outcome in sorted(
+        score.outcomes, key=lambda one: (one.delay is not None, one.is_typed_right is not False)
+    )[:_SHOWN]:
+        yield describe_outcome(outcome)
+    for alert in score.false_alerts[:_SHOWN]:
+        yield f"{iso(to_micros(alert.time))} {alert.asset}: false episode. {alert.message}"
+    if max(len(score.outcomes), len(score.false_alerts)) > _SHOWN:
+        yield "... and more, which --json lists"
+    yield ""
+    yield f"Found: {_share(score.found, score.events)}"
+    if score.median_delay is not None:
+        yield f"Median delay: {_duration(score.median_delay)}"
+    if score.typed:
+        yield f"Typed right: {_share(score.typed_right, score.typed)}"
+    yield f"Extra raises within events: {score.extra_raises:,}"
+    rate = (
+        "" if score.false_per_asset_month is None else f" ({score.false_per_asset_month:.3g} per asset-month)"
+    )
+    yield f"False episodes: {score.false_episodes:,} in {score.healthy_asset_months:.3g} healthy asset-months{rate}"
+    if score.diagnoses:
+        yield f"Diagnoses: {_class_score(score.diagnoses)}"
+        yield from (f"  {name}: {_class_score(own)}" for name, own in score.classes.items())
+
+
+def describe_outcome(outcome: "Outcome") -> str:
+    truth = outcome.truth
+    what = " ".join(filter(None, (truth.drift_type, truth.label))) or "event"
+    verdict = "missed"
+    if outcome.delay is not None:
+        verdict = f"found after {_duration(outcome.delay)}, as {outcome.drift_type or 'no type'}"
+    return f"{iso(to_micros(truth.start))} {truth.asset}: {what} {verdict}"
+
+
+def _read(path: Path | None, kind: type[T]) -> list[T]:
+    records, decoder = [], msgspec.json.Decoder(kind)
+    for number, line in enumerate(path.read_bytes().splitlines() if path else (), 1):
+        try:
+            records += [decoder.decode(line)] if line.strip() else []
+        except msgspec.DecodeError as error:
+            raise UserError(f"{path}, line {number}: not a valid {kind.__name__.lower()}: {error}") from error
+    return records
+
+
+def _duration(seconds: float) -> str:
+    return str(Duration(seconds * SECOND)) if seconds else "0 s"
+
+
+def _share(part: int, whole: int) -> str:
+    return f"{part:,} of {whole:,}" + (f" ({part / whole:.1%})" if whole else "")
+
+
+def _class_score(score: "ClassScore") -> str:
+    return f"coverage {score.coverage:.1%}, the right class alone {score.single:.1%}, best class right {score.best:.1%}"
