@@ -1,0 +1,1 @@
+"""The parts of `CDMPClassifier`. `layout` describes its arrays, and `stream` runs a row through them."""

@@ -1,0 +1,162 @@
+"""Whether and where a leaf splits, judged on the rows of the window that reached it.
+
+Each feature is cut into bins at values drawn from those rows, so its scale and outliers do not matter.
+"""
+
+import math
+
+import numpy as np
+
+from driftwarden.models.cdmp.forest.layout import BINS, Forest, lean_kernel
+
+BOUND = 3.0  # what a cut must gain, in the units of `_best_cut`
+POSITIONS = 0  # the row of `Forest.integers` with the window positions of the leaf's rows
+_CLASSES, _BIN, _FEATURES, _RENUMBERED = range(1, 5)
+_COLUMN, _PIVOTS, _LOW, _HIGH = range(4)  # rows of `Forest.reals`
+
+
+@lean_kernel
+def draw(head: np.void, below: int) -> int:
+    """A random number in range(below), from the top half of a 64-bit congruential generator."""
+    head["random"] = head["random"] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
+    return np.int64(head["random"] >> np.uint64(32)) * below >> 32
+
+
+@lean_kernel
+def best_split(forest: Forest, n: int) -> tuple[int, float]:
+    """The feature and threshold for `n` gathered rows. The feature is -1 if none passes the bound."""
+    head, features = forest.head[0], forest.integers[_FEATURES]
+    column, pivots = forest.reals[_COLUMN], forest.reals[_PIVOTS]
+    classes = _renumber(forest, n)
+    if classes < 2:
+        return -1, 0.0
+    varying = _varying(forest, n)
+    best, chosen, low, high = 0.0, -1, np.float32(0), np.float32(0)
+    for tried in range(min(varying, int(2 * math.sqrt(varying) + 0.5))):
+        pick = tried + draw(head, varying - tried)
+        feature, features[pick] = features[pick], features[tried]
+        _load(forest, n, feature)
+        n_pivots = min(BINS - 1, n // 2)
+        for pivot in range(n_pivots):
+            pivots[pivot] = column[draw(head, n)]
+        gain, cut = _best_cut(forest, n, classes, n_pivots)
+        if gain > best:
+            best, chosen = gain, feature
+            low, high = _around(forest, n_pivots, cut)
+    if best < 0.7 * BOUND:
+        return -1, 0.0
+
+    # A second look at the winner, with all the pivots near the first cut.
+    _load(forest, n, chosen)
+    n_pivots = 0
+    for row in range(n):
+        if low <= column[row] <= high and n_pivots < BINS - 1:
+            pivots[n_pivots] = column[row]
+            n_pivots += 1
+    gain, cut = _best_cut(forest, n, classes, n_pivots)
+    if gain < BOUND:
+        return -1, 0.0
+    low, high = np.float32(-np.inf), np.float32(np.inf)
+    for row in range(n):
+        if forest.integers[_BIN, row] <= cut:
+            low = max(low, column[row])
+        elif column[row] == column[row]:
+            high = min(high, column[row])
+    middle = np.float32(0.5 * low + 0.5 * high)
+    return chosen, middle if middle < high else low
+
+
+@lean_kernel
+def _renumber(forest: Forest, n: int) -> int:
+    """Numbers the classes among the rows from 0, as a leaf holds few of them, and counts them."""
+    renumbered, found = forest.integers[_RENUMBERED], 0
+    for label in range(forest.head[0]["classes"]):
+        renumbered[label] = -1
+    for row in range(n):
+        label = forest.labels[forest.integers[POSITIONS, row]]
+        if renumbered[label] < 0:
+            renumbered[label] = found
+            found += 1
+        forest.integers[_CLASSES, row] = renumbered[label]
+    return found
+
+
+@lean_kernel
+def _varying(forest: Forest, n: int) -> int:
+    """Lists the features that differ among the rows, and counts them."""
+    low, high, width = forest.reals[_LOW], forest.reals[_HIGH], forest.values.shape[1]
+    for feature in range(width):
+        low[feature], high[feature] = np.inf, -np.inf
+    for row in range(n):
+        values = forest.values[forest.integers[POSITIONS, row]]
+        for feature in range(width):
+            value = values[feature]
+            low[feature] = value if value < low[feature] else low[feature]
+            high[feature] = value if value > high[feature] else high[feature]
+    found = 0
+    for feature in range(width):
+        forest.integers[_FEATURES, found] = feature
+        found += low[feature] < high[feature]
+    return found
+
+
+@lean_kernel
+def _load(forest: Forest, n: int, feature: int) -> None:
+    for row in range(n):
+        forest.reals[_COLUMN, row] = forest.values[
+            np.uint32(forest.integers[POSITIONS, row]), np.uint32(feature)
+        ]
+
+
+@lean_kernel
+def _best_cut(forest: Forest, n: int, classes: int, n_pivots: int) -> tuple[float, int]:
+    """The greatest fall in Gini impurity, times the rows, and the last bin left of that cut.
+
+    That product equals `left * right / (left + right)` times the squared distance between the class
+    shares of the two sides, which is what Hoeffding's inequality bounds when they do not differ.
+    """
+    column, bins, counts = forest.reals[_COLUMN], forest.integers[_BIN], forest.counts
+    for row in range(n):
+        bins[row] = 0 if column[row] == column[row] else BINS
+    for index in range(n_pivots):
+        pivot = forest.reals[_PIVOTS, index]
+        for row in range(n):
+            bins[row] += column[row] > pivot
+    for label in range(classes):
+        for bin in range(BINS + 1):
+            counts[label, bin] = 0
+    for row in range(n):
+        counts[np.uint32(forest.integers[_CLASSES, row]), np.uint32(bins[row])] += np.float32(1)
+    known = np.float32(0)
+    for label in range(classes):
+        running = np.float32(0)
+        for bin in range(n_pivots + 1):
+            running += counts[label, bin]
+            counts[label, bin] = running
+        known += running
+    best, cut = np.float32(0), 0
+    for bin in range(n_pivots):
+        left, distance = np.float32(0), np.float32(0)
+        for label in range(classes):
+            left += counts[label, bin]
+        for label in range(classes):
+            distance += (counts[label, bin] * known - counts[label, n_pivots] * left) ** 2
+        gain = distance / (left * (known - left) * known)  # NaN if a side is empty
+        if gain > best:
+            best, cut = gain, bin
+    return best, cut
+
+
+@lean_kernel
+def _around(forest: Forest, n_pivots: int, cut: int) -> tuple[float, float]:
+    """The pivots on either side of the one at the cut."""
+    pivots, low, high = forest.reals[_PIVOTS], np.float32(-np.inf), np.float32(np.inf)
+    for index in range(n_pivots):
+        rank = 0
+        for other in range(n_pivots):
+            rank += pivots[other] < pivots[index]
+        if rank < cut and pivots[index] == pivots[index]:
+            low = max(low, pivots[index])
+        elif rank > cut:
+            high = min(high, pivots[index])
+    return low, high
