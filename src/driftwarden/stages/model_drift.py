@@ -181,7 +181,7 @@ class ModelDriftWatch:
         return [self._episodes.clear(time, reason, message, drift_type, **seen)]
 
     def _returned(self, episode: _Episode) -> _Concept | None:
-        """The past concept whose judge does as well as it used to, and clearly better than the present one."""
+        """The past concept whose judge does as well as it used to, and clearly beats the present one."""
         rows, (present, *misses) = self._progress.rows - episode.raised, episode.misses
         if not misses:
             return None

@@ -98,7 +98,7 @@ class CDMPClassifier:
 
     @property
     def counts(self) -> dict[str, int]:
-        """Rows learned; the trees' warnings, drifts and recalls from the pool so far; and trees pooled now."""
+        """Rows learned; the trees' warnings, drifts and recalls from the pool so far; trees pooled now."""
         head, trees = self._forest.head[0], self._forest.trees
         pooled = int(np.count_nonzero(trees["n_nodes"])) - len(self._forest.seats)
         return {name: int(head[name]) for name in ("rows", "warnings", "drifts", "recalls")} | {
