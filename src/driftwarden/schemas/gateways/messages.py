@@ -32,9 +32,9 @@ class Updates(Struct, gc=False):
     """Values of one asset, each with its own tag and time."""
 
     asset: str
-    times: Sequence[int]
-    tags: tuple[str, ...]
-    values: Sequence[float]
+    times: list[int]
+    tags: list[str]
+    values: list[float]
 
 
 Part = Row | Updates | Input | str

@@ -8,6 +8,7 @@ from datetime import UTC, datetime, tzinfo
 from decimal import Decimal
 from itertools import accumulate
 from typing import Any
+from uuid import UUID
 
 import msgspec
 
@@ -29,16 +30,15 @@ _decode = msgspec.json.Decoder().decode
 
 
 def parse_json(value: bytes, max_nesting: int) -> Any:
-    too_deep = f"the JSON is nested deeper than {max_nesting} levels (ingest.max_nesting)"
-    if _deeper(value, max_nesting) and _deeper(_STRINGS.sub(b"", value), max_nesting):
-        raise UserError(too_deep)
     try:
+        if _deeper(value, max_nesting) and _deeper(_STRINGS.sub(b"", value), max_nesting):
+            raise RecursionError
         try:
             return _decode(value)
         except (msgspec.DecodeError, UnicodeDecodeError):
-            return json.loads(value)  # slower, but takes NaN, Infinity, 1e999 and a byte order mark
+            return json.loads(value.decode("utf-8-sig"))  # slower, but takes NaN, Infinity and 1e999
     except RecursionError:
-        raise UserError(too_deep) from None
+        raise UserError(f"the JSON is nested deeper than {max_nesting} levels (ingest.max_nesting)") from None
     except ValueError as error:
         raise UserError(f"the message is not JSON: {error}") from error
 
@@ -86,6 +86,8 @@ def text(value: Any, what: str) -> str:
     """A name. Machines and classes are often numbered."""
     if isinstance(value, str):
         return value
+    if isinstance(value, UUID):
+        return str(value)
     if isinstance(value, bytes):
         try:
             return value.decode()
@@ -103,9 +105,11 @@ def micros(value: Any, unit: TimeUnit = "auto", zone: tzinfo | None = None, sent
     """
     if isinstance(value, str):
         value = _parsed_time(value.strip())
-    if isinstance(value, datetime):
+    if type(value) is int:
+        result = _since_epoch(value, unit)
+    elif isinstance(value, datetime):
         result = to_micros(value) if value.tzinfo else _local(value, zone, sent)
-    elif type(value) is int or (isinstance(value, float | Decimal) and math.isfinite(value)):
+    elif isinstance(value, float | Decimal) and math.isfinite(value):
         result = _since_epoch(value, unit)
     else:
         raise UserError("the time is missing" if value is None else f"the time {value!r:.60} is not a time")
@@ -129,7 +133,7 @@ def _parsed_time(value: str) -> datetime | Decimal:
 def _local(time: datetime, zone: tzinfo | None, sent: int | None) -> int:
     if zone is None:
         raise UserError(
-            f"the time {time.isoformat()} has no zone: end it with Z or an offset, or set the gateway's `zone`"
+            f"the time {time.isoformat()} has no zone: add Z or an offset, or set the gateway's `zone`"
         )
     readings = [to_micros(time.replace(tzinfo=zone, fold=fold)) for fold in (0, 1)]
     return min(readings, key=lambda reading: abs(reading - (sent or 0) * (SECOND // 1000)))

@@ -1,7 +1,7 @@
 """Folds the parts of many messages into one batch, with few records for each asset."""
 
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from functools import lru_cache
 
 import numpy as np
@@ -83,7 +83,9 @@ class Fold:
                 packed = row_packer(len(part.tags))(offset, part.time, *part.values)
                 self.add_row(part.asset, part.tags, packed, part.label, replay)
             else:
-                self._add_updates(Updates(part.asset, (part.time,), part.tags, part.values), offset, replay)
+                self._add_updates(
+                    Updates(part.asset, [part.time], [*part.tags], [*part.values]), offset, replay
+                )
         elif isinstance(part, Updates):
             self._add_updates(part, offset, replay)
         elif not isinstance(part, Samples) or len(part.times):
@@ -98,7 +100,7 @@ class Fold:
         try:
             run.columns += [index[tag] for tag in part.tags]
         except KeyError:
-            self.size += _text_bytes(tuple({tag for tag in part.tags if tag not in index}))
+            self.size += _text_bytes({tag for tag in part.tags if tag not in index})
             run.columns += [index.setdefault(tag, len(index)) for tag in part.tags]
         run.offsets += [offset] * len(part.tags)
         run.times += part.times
@@ -187,5 +189,5 @@ def _long_samples(run: Long, origin: Origin) -> Samples:
     return Samples(run.asset, tuple(run.index), times, values, columns, None, run.replay, origin)
 
 
-def _text_bytes(texts: list[str] | tuple[str, ...]) -> int:
+def _text_bytes(texts: Collection[str]) -> int:
     return len("".join(texts).encode()) + 3 * len(texts)

@@ -2,6 +2,7 @@
 
 import math
 import re
+from collections.abc import Sequence
 from functools import lru_cache
 
 from driftwarden.errors import UserError
@@ -35,17 +36,15 @@ def printable(text: str) -> str:
 def check(part: Row | Updates | Input, settings: IngestSettings) -> None:
     """Raises UserError. The times of a Row and of Updates were checked when they were read."""
     longest = settings.max_name_length
-    _name(part.asset, "asset", longest)
-    if part.asset == FLEET:
-        raise UserError(f"the asset's name {FLEET!r} is reserved for alerts about many assets")
+    _asset(part.asset, longest)
     if isinstance(part, Row):
-        _tags(part.tags, settings.max_tags, longest, True)
+        _tags(part.tags, settings.max_tags, longest)
         if part.label:
             _name(part.label, "label", longest)
     elif isinstance(part, Updates):
-        _tags(part.tags, settings.max_tags, longest, False)
+        _updated_tags(part.tags, settings.max_tags, longest)
     elif isinstance(part, Samples):
-        _tags(part.tags, settings.max_tags, longest, True)
+        _tags(part.tags, settings.max_tags, longest)
         if len(part.times):
             _times(part.times.min(), part.times.max())
         for label in sorted(set(part.labels or ()) - {""}):
@@ -67,17 +66,28 @@ def _name(name: str, what: str, longest: int) -> None:
         raise UserError(f"the {what} {name!r} has a character that is not text")
 
 
+@lru_cache(maxsize=1 << 15)
+def _asset(name: str, longest: int) -> None:
+    _name(name, "asset", longest)
+    if name == FLEET:
+        raise UserError(f"the asset's name {FLEET!r} is reserved for alerts about many assets")
+
+
 @lru_cache(maxsize=4096)
-def _tags(tags: tuple[str, ...], most: int, longest: int, distinct: bool) -> None:
-    names = dict.fromkeys(tags)
-    if not names:
+def _tags(tags: tuple[str, ...], most: int, longest: int) -> None:
+    if not tags:
         raise UserError("there are no values")
-    if len(names) > most:
-        raise UserError(f"{len(names)} tags are more than the {most} allowed (ingest.max_tags)")
-    if distinct and len(names) < len(tags):
+    if len(set(tags)) < len(tags):
         raise UserError("a tag is named twice")
-    for name in names:
-        _name(name, "tag", longest)
+    _updated_tags(tags, most, longest)
+
+
+def _updated_tags(tags: Sequence[str], most: int, longest: int) -> None:
+    if len(tags) > most and (count := len(set(tags))) > most:
+        raise UserError(f"{count} tags are more than the {most} allowed (ingest.max_tags)")
+    if not ("".join(tags).isprintable() and all(map(str.strip, tags)) and max(map(len, tags)) <= longest):
+        for tag in tags:
+            _name(tag, "tag", longest)
 
 
 def _times(*times: float | None) -> None:

@@ -4,15 +4,14 @@ import math
 import struct
 from collections.abc import Callable, Iterable
 from datetime import datetime
-from functools import partial
 
 import msgspec
 from msgspec.structs import astuple
 
 from driftwarden.errors import UserError
 from driftwarden.schemas.avro import RegistryUnavailable, SchemaLookup
-from driftwarden.schemas.gateways.formats import Interpret, each, read_document
-from driftwarden.schemas.gateways.messages import REPLAY_HEADER, Message, Part, Row, Updates
+from driftwarden.schemas.gateways.formats import Reader, gateway_reader, own_reader
+from driftwarden.schemas.gateways.messages import REPLAY_HEADER, Message, Row, Updates
 from driftwarden.schemas.gateways.settings import IngestSettings
 from driftwarden.schemas.gateways.shapes import Shapes
 from driftwarden.schemas.gateways.values import EARLIEST, LATEST, micros
@@ -26,9 +25,14 @@ from driftwarden.stages.ingest.limits import check, printable
 BATCH_BYTES = 512 * 1024
 """A batch is cut after the message that takes it past this size."""
 
+LARGEST_BATCH = 7 << 20
+"""No batch is larger: a message that would not fit is refused."""
+
+_SURELY_FITS = 4096  # bytes of a message
+
 _EXCERPT_BYTES = 200
 _LONGEST_REASON = 500
-_Reader = Callable[[bytes, Message], list[Part]]
+_OWN_TOPICS = ("labels", "commands", "alerts", "diagnoses", "status", "rejects", "internal.")
 
 
 class Ingest:
@@ -37,22 +41,27 @@ class Ingest:
     def __init__(
         self, settings: IngestSettings, namespace: str, schema_lookup: SchemaLookup | None = None
     ) -> None:
-        def reader(interpret: Interpret) -> _Reader:
-            return partial(
-                read_document, interpret=interpret, max_nesting=settings.max_nesting, lookup=schema_lookup
-            )
-
         self._settings = settings
-        self._sensors = f"{namespace}.sensors"
         self._shapes = Shapes()
+        sensors, labels, commands = (f"{namespace}.{name}" for name in ("sensors", "labels", "commands"))
+        options = settings.max_nesting, schema_lookup
         # A replay's labels travel with its rows, to keep their order. Commands have only their own topic,
-        # so that the right to write samples does not include the right to silence alerts.
+        # so that the right to write samples does not include the right to shelve alerts.
         data = (Row, Updates, Samples, Waveform, Label)
-        self._readers: dict[str, tuple[_Reader, tuple[type, ...]]] = {
-            self._sensors: (reader(each(sensors_from_json)), data),
-            f"{namespace}.labels": (reader(each(label_from_json)), (Label,)),
-            f"{namespace}.commands": (reader(each(command_from_json)), (Command,)),
+        self._readers: dict[str, tuple[Reader, tuple[type, ...]]] = {
+            sensors: (own_reader(sensors_from_json, *options), data),
+            labels: (own_reader(label_from_json, *options), (Label,)),
+            commands: (own_reader(command_from_json, *options), (Command,)),
         }
+        self._shaped_topic: str | None = sensors
+        for gateway in settings.gateways:
+            if gateway.topic == sensors:
+                self._shaped_topic = None
+            elif gateway.topic.startswith(tuple(f"{namespace}.{name}" for name in _OWN_TOPICS)):
+                raise UserError(
+                    f"setting ingest.gateways: {gateway.topic} is one of the pipeline's own topics"
+                )
+            self._readers[gateway.topic] = (gateway_reader(gateway, *options), data)
         self.topics = tuple(self._readers)
 
     def process(
@@ -64,7 +73,7 @@ class Ingest:
         """
         folds = _Folds(topic, partition, route)
         rejects = []
-        for message in self._unfamiliar(messages, folds) if topic == self._sensors else messages:
+        for message in self._unfamiliar(messages, folds) if topic == self._shaped_topic else messages:
             if message.value is None:
                 continue
             parts, problems = self._read(topic, message.value, message)
@@ -123,6 +132,8 @@ class Ingest:
             raise
         except UserError as error:
             return [], [str(error)]
+        except RecursionError:
+            return [], ["the message is nested too deeply"]
         usable, problems = [], []
         for part in parts:
             if isinstance(part, str):
@@ -136,8 +147,17 @@ class Ingest:
                 problems.append(str(error))
                 continue
             usable.append(part)
-            if topic == self._sensors and isinstance(part, Row) and len(part.tags) > 1 and value[:1] == b"{":
+            if (
+                topic == self._shaped_topic
+                and isinstance(part, Row)
+                and len(part.tags) > 1
+                and value[:1] == b"{"
+            ):
                 self._shapes.notice(message.key, part.asset, part.tags)
+        if len(value) > _SURELY_FITS and _folded_size(topic, usable) > LARGEST_BATCH - BATCH_BYTES:
+            return [], [
+                f"the message holds more than a batch of {LARGEST_BATCH >> 20} MiB can: send smaller ones"
+            ]
         return usable, problems
 
 
@@ -161,6 +181,13 @@ class _Folds(dict[str, Fold]):
 
     def finish(self) -> list[tuple[int, Batch]]:
         return self._batches + [(target, fold.take()) for target, fold in self._by_partition.items() if fold]
+
+
+def _folded_size(topic: str, parts: list[Row | Updates | Input]) -> int:
+    trial = Fold(topic, 0)
+    for part in parts:
+        trial.add(part, 0, False)
+    return trial.size
 
 
 def _reject(problems: list[str], topic: str, partition: int, message: Message) -> Reject:

@@ -1,0 +1,149 @@
+"""A Schema Registry, through confluent-kafka's client: schemas to read with, and ids to write with."""
+
+import json
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import fastavro
+
+from driftwarden.connectors.kafka.settings import KafkaSettings, read_secret
+from driftwarden.connectors.kafka.topics import Topics
+from driftwarden.errors import UserError
+from driftwarden.schemas.avro import RegistryUnavailable, Schema, SchemaLookup, schema_text
+from driftwarden.schemas.encoding import encode_output
+from driftwarden.schemas.gateways.settings import RegistrySettings
+from driftwarden.schemas.outputs import Alert, Diagnosis, Reject, Status
+from driftwarden.schemas.records import Output
+
+PASSWORD_VARIABLE = "DRIFTWARDEN_REGISTRY_PASSWORD"
+_TIMEOUT = 5  # seconds
+_REMEMBER_REFUSALS = 10  # seconds, so that a run of bad messages costs one request
+_NOT_FOUND = (40401, 40402, 40403)  # the registry's own codes for a subject, a version and a schema
+_REFUSED = (401, 403, 409, 422)  # no login, no right, incompatible, read-only
+
+
+def schema_lookup(kafka: KafkaSettings) -> SchemaLookup | None:
+    """For `Ingest` and `decode_output`."""
+    return Registry(kafka.registry).schema if kafka.registry else None
+
+
+def output_encoder(kafka: KafkaSettings) -> Callable[[Output], bytes]:
+    """Encodes as the settings say. With a registry, Avro is in Confluent's framing.
+
+    The registry is asked now and never again, so an outage later on cannot hold up alerts.
+    """
+    ids: dict[type, int] = {}
+    if kafka.output_format == "avro" and kafka.registry:
+        registry, topics = Registry(kafka.registry), Topics(kafka.namespace)
+        kinds = {
+            Alert: topics.alerts,
+            Diagnosis: topics.diagnoses,
+            Status: topics.status,
+            Reject: topics.rejects,
+        }
+        ids = {kind: registry.id_of(kind.__name__, f"{topic}-value") for kind, topic in kinds.items()}
+    return lambda record: encode_output(record, kafka.output_format, ids.get(type(record)))
+
+
+class Registry:
+    def __init__(self, settings: RegistrySettings) -> None:
+        try:
+            from confluent_kafka import schema_registry
+        except ImportError as error:
+            raise UserError("kafka.registry needs: pip install 'driftwarden[registry]'") from error
+        self._library, self._settings = schema_registry, settings
+        try:
+            self._client = schema_registry.SchemaRegistryClient(_client_config(settings))
+        except OSError as error:
+            raise UserError(f"cannot use the files that kafka.registry names: {error}") from error
+        self._schemas: dict[int | str, Schema] = {}
+        self._refusals: dict[int | str, str] = {}
+        self._refusals_since = time.monotonic()
+
+    def schema(self, id: int | str) -> Schema:
+        """Only the registry's own word that it has no such schema makes a message bad."""
+        if id in self._schemas:
+            return self._schemas[id]
+        if time.monotonic() - self._refusals_since > _REMEMBER_REFUSALS:
+            self._refusals, self._refusals_since = {}, time.monotonic()
+        if id in self._refusals:
+            raise UserError(self._refusals[id])
+        try:
+            self._schemas[id] = self._fetch(id)
+        except RegistryUnavailable:
+            raise
+        except UserError as error:
+            self._refusals[id] = str(error)
+            raise
+        return self._schemas[id]
+
+    def id_of(self, name: str, subject: str) -> int:
+        """The id of one of the project's schemas. It is registered under the subject, if that is allowed."""
+        schema = self._library.Schema(schema_text(name), "AVRO")
+        advice = (
+            f"have driftwarden/schemas/avsc/{name}.avsc registered as the subject {subject}, "
+            "and set kafka.registry.register = false"
+        )
+        with self._asking(advice, _REFUSED):
+            if self._settings.register:
+                return self._client.register_schema(subject, schema)
+            return int(self._client.lookup_schema(subject, schema).schema_id or 0)
+
+    def _fetch(self, id: int | str) -> Schema:
+        with self._asking(f"it has no schema {id}"):
+            found = (
+                self._client.get_schema(id) if isinstance(id, int) else self._client.get_schema_by_guid(id)
+            )
+            if found.schema_str is None:
+                raise ValueError("the answer holds no schema")
+            texts = self._with_references(found, set())
+        if found.schema_type not in (None, "AVRO"):
+            raise UserError(f"schema {id} is {found.schema_type}, and only Avro can be read")
+        named: dict[str, Any] = {}
+        try:
+            parsed = [fastavro.parse_schema(json.loads(text), named) for text in texts][-1]
+        except Exception as error:  # fastavro has no one kind for a schema's faults
+            raise UserError(f"schema {id} is not valid Avro: {error!r:.100}") from error
+        return Schema(parsed.get("name", str(id)) if isinstance(parsed, dict) else str(id), parsed)
+
+    def _with_references(self, schema: Any, seen: set[tuple[str, int]]) -> list[str]:
+        """The texts of the schemas that this one names, then its own."""
+        texts = []
+        for reference in schema.references or ():
+            if (key := (reference.subject, reference.version)) not in seen:
+                seen.add(key)
+                texts += self._with_references(self._client.get_version(*key).schema, seen)
+        return [*texts, schema.schema_str]
+
+    @contextmanager
+    def _asking(self, advice: str, refused: tuple[int, ...] = ()) -> Iterator[None]:
+        where = f"the Schema Registry at {self._settings.url}"
+        try:
+            yield
+        except self._library.SchemaRegistryError as error:
+            if error.error_code in _NOT_FOUND or error.http_status_code in refused:
+                raise UserError(f"{where} says {error.error_message!r:.200}: {advice}") from error
+            hint = ": check kafka.registry.username and its password" * (error.http_status_code in (401, 403))
+            raise RegistryUnavailable(f"{where} answers with HTTP {error.http_status_code}{hint}") from error
+        except Exception as error:  # no connection, or an answer that is not a registry's
+            raise RegistryUnavailable(f"{where} gives no usable answer ({error!s:.200})") from error
+
+
+def _client_config(settings: RegistrySettings) -> dict[str, Any]:
+    files = {
+        "ssl.ca.location": settings.ca_file,
+        "ssl.certificate.location": settings.certificate_file,
+        "ssl.key.location": settings.key_file,
+    }
+    config: dict[str, Any] = {"url": settings.url, "timeout": _TIMEOUT, "max.retries": 0}
+    config |= {key: str(path) for key, path in files.items() if path}
+    if settings.username:
+        password = read_secret(settings.password_file, PASSWORD_VARIABLE)
+        if not password:
+            raise UserError(
+                f"kafka.registry.username needs a password: set {PASSWORD_VARIABLE} or kafka.registry.password_file"
+            )
+        config["basic.auth.user.info"] = f"{settings.username}:{password}"
+    return config

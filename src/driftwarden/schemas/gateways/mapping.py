@@ -1,0 +1,179 @@
+"""Turns a gateway's parsed message into rows or updates, as its settings say."""
+
+import math
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from driftwarden.errors import UserError
+from driftwarden.schemas.gateways.messages import Message, Part, Row, Updates
+from driftwarden.schemas.gateways.names import Names
+from driftwarden.schemas.gateways.presets import with_preset
+from driftwarden.schemas.gateways.settings import GatewaySettings
+from driftwarden.schemas.gateways.sources import Source, source
+from driftwarden.schemas.gateways.values import micros, number, tags_and_values, text
+from driftwarden.schemas.records import BAD
+
+_ABSENT = object()
+_GOOD_WORDS = re.compile(r"good|ok\b|true$|.*StatusGood", re.IGNORECASE)
+_NOT_NAMES = "the asset, tag or id is an object or a list"
+_Share = tuple[str, tuple[str, ...], list[int] | None]
+"""An asset, its tags in a row, and their places among the row's values (None is all)."""
+
+
+class Mapping:
+    def __init__(self, gateway: GatewaySettings) -> None:
+        self._gateway = gateway = with_preset(gateway)
+        if not gateway.time or not (gateway.value or gateway.values):
+            raise UserError("give `time`, and `values` or `value`")
+
+        def optional(spec: str | None) -> Source | None:
+            return source(spec, gateway.topic) if spec else None
+
+        self._names = Names(gateway)
+        self._items, self._quality, self._label = map(
+            optional, (gateway.items, gateway.quality, gateway.label)
+        )
+        self._time = source(gateway.time, gateway.topic)
+        self._value = source(gateway.value or gateway.values or "", gateway.topic, _ABSENT)
+        self._zone = ZoneInfo(gateway.zone) if gateway.zone else None
+        self._good = None if gateway.good is None else {str(code).lower() for code in gateway.good}
+        self._not_tags = self._fields_with_other_uses()
+        self._shares = lru_cache(maxsize=4096)(self._share_out)
+
+    def __call__(self, parsed: Any, message: Message) -> list[Part]:
+        parts: list[Part] = []
+        for document in parsed if type(parsed) is list else (parsed,):
+            if type(document) is not dict:
+                parts.append(
+                    document.args[0] if isinstance(document, UserError) else "the JSON is not an object"
+                )
+                continue
+            items = self._items(document, document, message) if self._items else None
+            if type(items) is not list:
+                items = (items if type(items) is dict else document,)
+            if self._gateway.value:
+                self._updates(items, document, message, parts)
+                continue
+            for item in items:
+                try:
+                    parts += self._rows(item, document, message)
+                except UserError as error:
+                    parts.append(str(error))
+        return parts
+
+    def _rows(self, item: Any, document: Any, message: Message) -> list[Part]:
+        found = self._value(item, document, message) if type(item) is dict else _ABSENT
+        if found is _ABSENT:
+            raise self._lacking("values")
+        fields, values = tags_and_values(found)
+        try:
+            shares, problem = self._shares(fields, self._names.key(item, document, message))
+        except TypeError:
+            raise UserError(_NOT_NAMES) from None
+        parts: list[Part] = [problem] if problem else []
+        if not shares:
+            return parts
+        time = self._micros(self._time(item, document, message), message)
+        if self._quality and not self._is_good(self._quality(item, document, message)):
+            values = [BAD] * len(fields)
+        label = self._label(item, document, message) if self._label else None
+        label = "" if label is None else text(label, "label")
+        for asset, tags, places in shares:
+            own = values if places is None else [values[place] for place in places]
+            parts.append(Row(asset, time, tags, own, label))
+        return parts
+
+    def _share_out(self, fields: Sequence[str], key: Any) -> tuple[list[_Share], str]:
+        """Also gives the first reason why a field has no name."""
+        by_asset: dict[str, list[tuple[str, int]]] = {}
+        problem = ""
+        for place, field in enumerate(fields):
+            try:
+                names = None if field in self._not_tags else self._names.of(field, key)
+            except UserError as error:
+                names, problem = None, problem or str(error)
+            if names:
+                by_asset.setdefault(names[0], []).append((names[1], place))
+        shares: list[_Share] = [
+            (asset, tuple(tag for tag, _ in own), None if len(own) == len(fields) else [at for _, at in own])
+            for asset, own in by_asset.items()
+        ]
+        return shares, problem
+
+    def _updates(self, items: Sequence[Any], document: Any, message: Message, parts: list[Part]) -> None:
+        names_of, find_key = self._names.of, self._names.key
+        find_time, find_value, find_quality, find_label = self._time, self._value, self._quality, self._label
+        open_updates: dict[str, Updates] = {}
+        last_stamp, time = _ABSENT, 0
+        for item in items:
+            try:
+                if type(item) is not dict:
+                    raise UserError("an item of the list is not an object")
+                try:
+                    names = names_of("", find_key(item, document, message))
+                except TypeError:
+                    raise UserError(_NOT_NAMES) from None
+                if names is None:
+                    continue
+                stamp = find_time(item, document, message)
+                if stamp != last_stamp:
+                    time, last_stamp = self._micros(stamp, message), stamp
+                value = find_value(item, document, message)
+                quality = find_quality(item, document, message) if find_quality else None
+                if quality is not None and not self._is_good(quality):
+                    value = BAD
+                elif type(value) is not float or value == -math.inf:
+                    if value is _ABSENT:
+                        raise self._lacking("value")
+                    value = number(value)
+                asset, tag = names
+                if find_label and (label := find_label(item, document, message)) not in (None, ""):
+                    parts.append(Row(asset, time, (tag,), (value,), text(label, "label")))
+                    open_updates.pop(asset, None)
+                elif updates := open_updates.get(asset):
+                    updates.times.append(time)
+                    updates.tags.append(tag)
+                    updates.values.append(value)
+                else:
+                    updates = open_updates[asset] = Updates(asset, [time], [tag], [value])
+                    parts.append(updates)
+            except UserError as error:
+                parts.append(str(error))
+
+    def _micros(self, stamp: Any, message: Message) -> int:
+        if stamp is None:
+            raise self._lacking("time")
+        return micros(stamp, self._gateway.time_unit or "auto", self._zone, message.timestamp)
+
+    def _is_good(self, quality: Any) -> bool:
+        if quality is None:
+            return True
+        if self._good is not None:
+            return (
+                text(quality, "quality") if isinstance(quality, bytes | float) else str(quality)
+            ).lower() in self._good
+        if type(quality) is bool:
+            return quality
+        words = text(quality, "quality")
+        if words.lstrip("-").isdecimal():
+            raise UserError(
+                f"the quality {words:.20} is a code, and 0 is good in OPC UA but bad in OPC DA: "
+                "list the good codes in the gateway's `good`"
+            )
+        return bool(_GOOD_WORDS.match(words))
+
+    def _lacking(self, key: str) -> UserError:
+        return UserError(
+            f"the message has no {getattr(self._gateway, key)}, which the gateway's `{key}` names"
+        )
+
+    def _fields_with_other_uses(self) -> set[str]:
+        """Where the time, the quality or a name stands among a row's values, it is no tag."""
+        gateway = self._gateway
+        prefix = "" if gateway.values == "." else f"{gateway.values}."
+        specs = [*self._names.places, gateway.time, gateway.quality, gateway.label]
+        paths = [path.strip() for spec in specs if spec for path in spec.split("|")]
+        return {path.removeprefix(prefix) for path in paths if path.startswith(prefix)}
