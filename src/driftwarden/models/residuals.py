@@ -1,0 +1,196 @@
+"""A model of healthy running: what each tag should read, given the others now and all tags one row back.
+
+The model is the shrunk precision matrix of two consecutive rows. A tag's residual is its error given the
+rest, which has little time dependence left. A missing input takes its most likely value, and that can only
+narrow the other residuals. `fit_healthy` makes the model, which is read-only and can be shared; each stream
+has a `Memory`, and `step` reads one row into it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from driftwarden.errors import StateError
+from driftwarden.models.jit import kernel
+from driftwarden.schemas.state import checked
+
+MISSING, FROZEN, HELD, FRESH = 0, 1, 2, 3
+"""What a reading is. HELD repeats the last one within the tag's usual hold, and FROZEN beyond it."""
+
+GROUP = 64  # most tags that predict each other; more are split, so that cost grows linearly
+_LARGEST = 1e4  # in standard deviations: keeps float32 sums finite
+_SPIKE_GAP = 8  # readings after a jump before another is doubted
+_TREND_RATE = 1 / 16
+_SWEEPS = 6
+
+TAG = np.dtype(
+    [
+        ("centre", "f8"),  # NaN if the tag is not modelled
+        ("scale", "f8"),
+        ("gain", "f4"),  # gives held-out residuals unit variance; 0 for a constant tag
+        ("jump", "f4"),  # a larger change of level is doubted until the next reading
+        ("span", "f4"),  # a level that wanders beyond this is not extrapolated from
+        ("hold", "i4"),  # the usual number of repeats
+        ("group", "i4"),
+        ("slot", "i4"),
+    ]
+)
+READING = np.dtype(
+    [
+        ("value", "f8"),  # the last finite one
+        ("level", "f4"),  # the value standardised; NaN if MISSING
+        ("residual", "f4"),  # NaN if MISSING or FROZEN, and on a stream's first row
+        ("trusted", "f4"),  # the last level that was not doubted
+        ("trend", "f4"),
+        ("kind", "i4"),
+        ("repeats", "i4"),
+        ("wary", "i4"),  # readings to go before a jump is doubted again
+        ("doubted", "i4"),
+    ]
+)
+
+
+class HealthyModel(NamedTuple):
+    tags: np.ndarray  # a TAG for each
+    weights: np.ndarray  # per group, the precision matrix of its slots now and one row back
+
+
+class Memory(NamedTuple):
+    readings: np.ndarray  # a READING for each tag: the results of `step`
+    inputs: np.ndarray  # per group: the levels now and one row back; which are unknown; weights @ levels
+
+
+def group_shape(n_tags: int) -> tuple[int, int]:
+    """The number of groups, and of slots in each."""
+    groups = -(-n_tags // GROUP)
+    return groups, -(-n_tags // groups)
+
+
+def new_memory(n_tags: int) -> Memory:
+    groups, slots = group_shape(n_tags)
+    memory = Memory(np.zeros(n_tags, READING), np.zeros((groups, 3, 2 * slots), np.float32))
+    memory.readings["value"] = np.nan
+    memory.inputs[:, 1] = 1
+    return memory
+
+
+def restore_model(saved: list[np.ndarray], n_tags: int) -> HealthyModel:
+    """The model that was saved as `list(model)`."""
+    groups, slots = group_shape(n_tags)
+    tags = checked(saved[0], TAG, n_tags)
+    if np.any((tags["group"] < 0) | (tags["group"] >= groups) | (tags["slot"] < 0) | (tags["slot"] >= slots)):
+        raise StateError("the saved state is damaged: a tag has no place in the model of healthy running")
+    return HealthyModel(tags, checked(saved[1], np.float32, groups, 2 * slots, 2 * slots))
+
+
+def restore_memory(saved: list[np.ndarray], n_tags: int) -> Memory:
+    """The memory that was saved as `list(memory)`."""
+    return Memory(*(checked(a, b.dtype, *b.shape) for a, b in zip(saved, new_memory(n_tags), strict=True)))
+
+
+@kernel(inline="always")
+def smooth(average: float, value: float, rate: float) -> float:
+    """One step of an exponential average. Its variance is rate / (2 - rate) of white noise's."""
+    return average + rate * (value - average)
+
+
+@kernel
+def step(model: HealthyModel, memory: Memory, row: np.ndarray, follows: bool) -> None:
+    """Reads a row into `memory.readings`. `follows` is False on a stream's first row and after a gap."""
+    read(model, memory, row)
+    predict(model, memory, follows)
+
+
+@kernel
+def read(model: HealthyModel, memory: Memory, row: np.ndarray) -> None:
+    """The first half of `step`: each reading's kind and level. A lone spike counts as MISSING."""
+    for j in range(len(row)):
+        tag, reading, value = model.tags[j], memory.readings[j], row[j]
+        reading.kind, reading.level, reading.residual = MISSING, np.nan, np.nan
+        if not (np.isfinite(value) and np.isfinite(tag.centre)):
+            continue
+        level = min(max((value - tag.centre) / tag.scale, -_LARGEST), _LARGEST)
+        if value == reading.value:
+            reading.repeats = min(reading.repeats + 1, tag.hold + 1)
+            kind = HELD if reading.repeats <= tag.hold else FROZEN
+            reading.doubted = reading.doubted and kind == HELD
+        else:
+            kind, reading.value, reading.repeats = FRESH, value, 0
+            jumped = abs(level - reading.trusted) > tag.jump
+            reading.doubted = jumped and not reading.wary
+            reading.wary = _SPIKE_GAP if jumped else max(reading.wary - 1, 0)
+        if not reading.doubted:
+            reading.kind, reading.level, reading.trusted = kind, level, level
+            reading.trend = smooth(reading.trend, level, _TREND_RATE)
+
+
+@kernel
+def predict(model: HealthyModel, memory: Memory, follows: bool) -> None:
+    """The second half of `step`: the residuals."""
+    tags, readings, inputs = model.tags, memory.readings, memory.inputs
+    slots = inputs.shape[2] // 2
+    for j in range(len(tags)):
+        tag, reading = tags[j], readings[j]
+        group, now, before = tag.group, tag.slot, tag.slot + slots
+        inputs[group, 0, before], inputs[group, 1, before] = inputs[group, 0, now], inputs[group, 1, now]
+        inputs[group, 1, now] = reading.kind < HELD
+        if reading.kind >= HELD:
+            beyond = reading.trend - min(max(reading.trend, -tag.span), tag.span)
+            inputs[group, 0, now] = reading.level - beyond
+    if not follows:
+        return
+    for group in range(len(inputs)):
+        _explain(model.weights, inputs, group)
+    for j in range(len(tags)):
+        if readings[j].kind >= HELD:
+            readings[j].residual = inputs[tags[j].group, 2, tags[j].slot] * tags[j].gain
+
+
+@kernel(inline="always")
+def _explain(weights: np.ndarray, inputs: np.ndarray, group: int) -> None:
+    """Multiplies the levels by the weights, and moves unknown levels to their conditional means.
+
+    That is Gauss-Seidel from the last row's values. What it leaves unsolved is what matters least.
+    """
+    size = inputs.shape[2]
+    for i in range(size):
+        inputs[group, 2, i] = 0
+    for k in range(size):
+        level = inputs[group, 0, k]
+        for i in range(size):
+            inputs[group, 2, i] += level * weights[group, k, i]
+    for _ in range(_SWEEPS):
+        moved = False
+        for k in range(size):
+            if inputs[group, 1, k] and abs(inputs[group, 2, k]) > 0.01:
+                change, moved = -inputs[group, 2, k] / weights[group, k, k], True
+                inputs[group, 0, k] += change
+                for i in range(size):
+                    inputs[group, 2, i] += change * weights[group, k, i]
+        if not moved:
+            break
+
+
+class Trace(NamedTuple):
+    """The readings of many rows, each rows x tags."""
+
+    kinds: np.ndarray
+    levels: np.ndarray
+    residuals: np.ndarray
+
+
+def trace(model: HealthyModel, rows: np.ndarray, follows: np.ndarray) -> Trace:
+    """Runs `step` over rows, from a new memory."""
+    out = Trace(*(np.empty(rows.shape, dtype) for dtype in (np.int8, np.float32, np.float32)))
+    _trace(model, new_memory(rows.shape[1]), np.array(rows, np.float64, order="C"), np.array(follows), out)
+    return out
+
+
+@kernel
+def _trace(model: HealthyModel, memory: Memory, rows: np.ndarray, follows: np.ndarray, out: Trace) -> None:
+    for i in range(len(rows)):
+        step(model, memory, rows[i], follows[i] and i > 0)
+        for j in range(rows.shape[1]):
+            reading = memory.readings[j]
+            out.kinds[i, j], out.levels[i, j] = reading.kind, reading.level
+            out.residuals[i, j] = reading.residual
