@@ -90,7 +90,8 @@ def describe_score(score: "Score") -> Iterator[str]:
     rate = (
         "" if score.false_per_asset_month is None else f" ({score.false_per_asset_month:.3g} per asset-month)"
     )
-    yield f"False episodes: {score.false_episodes:,} in {score.healthy_asset_months:.3g} healthy asset-months{rate}"
+    healthy = f"{score.healthy_asset_months:.3g} healthy asset-months"
+    yield f"False episodes: {score.false_episodes:,} in {healthy}{rate}"
     if score.diagnoses:
         yield f"Diagnoses: {_class_score(score.diagnoses)}"
         yield from (f"  {name}: {_class_score(own)}" for name, own in score.classes.items())
@@ -124,4 +125,4 @@ def _share(part: int, whole: int) -> str:
 
 
 def _class_score(score: "ClassScore") -> str:
-    return f"coverage {score.coverage:.1%}, the right class alone {score.single:.1%}, best class right {score.best:.1%}"
+    return f"coverage {score.coverage:.1%}, right alone {score.single:.1%}, best class right {score.best:.1%}"

@@ -1,4 +1,4 @@
-"""The machines that `simulate` knows by name. Those of `tep` and `bearing` draw their faults from the seed."""
+"""The machines that `simulate` knows by name. `tep` and `bearing` draw their faults from the seed."""
 
 from collections.abc import Callable
 from itertools import pairwise

@@ -20,7 +20,7 @@ Load = Annotated[float, Meta(ge=0, le=4)]
 Size = Annotated[float, Meta(ge=0, le=10)]
 
 RIG_BEARING = Geometry(balls=9, ball_diameter=7.94, pitch_diameter=39.04)
-_LAST_TIME = to_micros(datetime(9999, 1, 1, tzinfo=UTC))
+_LAST_TIME = to_micros(datetime(8999, 1, 1, tzinfo=UTC))
 
 
 class Drift(Section, frozen=True):
@@ -92,8 +92,10 @@ class Machine(Section, frozen=True, tag_field="kind"):
         given = {
             key for key in ("fault", "size", "rpm", "load", "concept") if getattr(drift, key) is not None
         }
-        if not given - {"size"} or given - set(self.drift_keys):
+        if not given or given - set(self.drift_keys):
             raise ValueError(f"a drift of this kind of machine changes {', '.join(self.drift_keys)}")
+        if drift.size is not None and drift.fault is None:
+            raise ValueError("a drift's `size` needs a `fault`")
         if drift.fault not in (None, *self.faults):
             raise ValueError(f"there is no fault {drift.fault!r}: choose from {', '.join(self.faults)}")
         if not 0 <= self.rows_in(drift.at) < self.rows:
@@ -198,4 +200,4 @@ class Scenario(Section, frozen=True):
         if twice := [name for name, count in names.items() if count > 1]:
             raise ValueError(f"two machines are named {twice[0]!r}")
         if any(to_micros(self.start) + machine.rows * machine.step > _LAST_TIME for machine in self.machines):
-            raise ValueError("a machine would run past the year 9999")
+            raise ValueError("a machine would run past the year 8999")
