@@ -215,3 +215,11 @@ class ModelDriftWatch:
         self._progress = msgspec.convert(state["progress"], _Progress)
         self._open = state["open"] and msgspec.convert(state["open"], _Episode)
         self._episodes.restore(state["episodes"])
+
+
+def compile_forest() -> None:
+    """Compiles every kernel that a watch uses, so that an asset's first labels do not wait for it."""
+    values = np.random.default_rng(0).random((512, 2))
+    flipped = np.arange(len(values)) >= 256
+    labels = np.where((values[:, 0] > 0.5) ^ flipped, "high", "low").tolist()
+    ModelDriftWatch("", 1).learn(Rows("", ("a", "b"), np.arange(len(values)), values, labels=labels))

@@ -9,7 +9,7 @@ import math
 import numpy as np
 
 from driftwarden.models.cdmp.forest.layout import CENTRE, COUNT, SCALE, VARIANCE, VOICES, Forest, lean_kernel
-from driftwarden.models.cdmp.forest.trees import LASTING, RECENT, find_leaf
+from driftwarden.models.cdmp.forest.trees import LASTING, RECENT, find_leaves
 
 LINEAR = 2
 BLEND = 2 * VOICES  # the row of `Forest.votes` with the result
@@ -17,29 +17,25 @@ _FLOOR = np.float32(0.02)  # added to a voice's probabilities, so that none of t
 _TRUST_RATE = 0.007
 _LINEAR_RATE = 0.4
 _LABEL_NOISE = 0.2
-_STANDARD = 0  # the row of `Forest.reals` with 1 and the standardised features
+_STANDARD, _WEIGHTS = 0, 1  # rows of `Forest.reals`: 1 and the standardised features; the trees' weights
 
 
 @lean_kernel
 def vote(forest: Forest) -> int:
     """The most probable class of `forest.row`. The leaves and probabilities stay in the work space."""
     head, votes, classes = forest.head[0], forest.votes, forest.head[0]["classes"]
+    find_leaves(forest)
+    weights, total = forest.reals[_WEIGHTS], np.float32(0)
     for seat in range(len(forest.seats)):
-        forest.leaves[seat] = find_leaf(forest.nodes[forest.seats[seat]["tree"]], forest.row)
+        weights[seat] = (forest.trees[forest.seats[seat]["tree"]]["accuracy"] + 0.01) ** 4
+        total += weights[seat]
     for label in range(classes):
-        votes[LASTING, label] = votes[RECENT, label] = 0
-    total = np.float32(0)
-    for seat in range(len(forest.seats)):
-        place = forest.seats[seat]["tree"]
-        shares = forest.shares[place, forest.leaves[seat]]
-        weight = np.float32((forest.trees[place]["accuracy"] + 0.01) ** 4)
-        total += weight
-        for label in range(classes):
-            votes[LASTING, label] += weight * shares[LASTING, label]
-            votes[RECENT, label] += weight * shares[RECENT, label]
-    for label in range(classes):
-        votes[LASTING, label] /= total
-        votes[RECENT, label] /= total
+        lasting = recent = np.float32(0)
+        for seat in range(len(forest.seats)):
+            shares = forest.shares[np.uint32(forest.seats[seat]["tree"]), np.uint32(forest.leaves[seat])]
+            lasting += weights[seat] * shares[LASTING, label]
+            recent += weights[seat] * shares[RECENT, label]
+        votes[LASTING, label], votes[RECENT, label] = lasting / total, recent / total
     _linear_vote(forest)
     for label in range(classes):
         score = 0.0

@@ -97,7 +97,7 @@ class Forest(NamedTuple):
     votes: np.ndarray  # (VOICES, their logarithms, the blend) x classes
     reals: np.ndarray  # 4 x max(SAMPLE, features + 1)
     integers: np.ndarray  # 5 x max(SAMPLE, features, classes)
-    counts: np.ndarray  # classes x (BINS + 1)
+    counts: np.ndarray  # (classes, all) x (BINS, missing)
 
 
 def allocate(seats: int, pool: int, max_nodes: int, window: int, features: int, classes: int) -> Forest:
@@ -117,7 +117,7 @@ def allocate(seats: int, pool: int, max_nodes: int, window: int, features: int, 
         row=np.zeros(features, np.float32),
         leaves=np.zeros(seats, np.int32),
         votes=np.zeros((2 * VOICES + 1, classes), np.float32),
-        reals=np.zeros((4, max(SAMPLE, features + 1)), np.float32),
-        integers=np.zeros((5, max(SAMPLE, features, classes)), np.int32),
-        counts=np.zeros((classes, BINS + 1), np.float32),
+        reals=np.zeros((4, max(SAMPLE, features + 1, seats)), np.float32),
+        integers=np.zeros((5, max(SAMPLE, features, classes, seats)), np.int32),
+        counts=np.zeros((classes + 1, BINS + 1), np.int32),
     )

@@ -10,6 +10,7 @@ import numpy as np
 from driftwarden.models.cdmp.forest.layout import BINS, Forest, lean_kernel
 
 BOUND = 3.0  # what a cut must gain, in the units of `_best_cut`
+_PROMISING = 0.7 * BOUND  # a first cut with this gain gets a second look
 POSITIONS = 0  # the row of `Forest.integers` with the window positions of the leaf's rows
 _CLASSES, _BIN, _FEATURES, _RENUMBERED = range(1, 5)
 _COLUMN, _PIVOTS, _LOW, _HIGH = range(4)  # rows of `Forest.reals`
@@ -42,8 +43,9 @@ def best_split(forest: Forest, n: int) -> tuple[int, float]:
         gain, cut = _best_cut(forest, n, classes, n_pivots)
         if gain > best:
             best, chosen = gain, feature
-            low, high = _around(forest, n_pivots, cut)
-    if best < 0.7 * BOUND:
+            if gain >= _PROMISING:
+                low, high = _around(forest, n_pivots, cut)
+    if best < _PROMISING:
         return -1, 0.0
 
     # A second look at the winner, with all the pivots near the first cut.
@@ -83,11 +85,11 @@ def _renumber(forest: Forest, n: int) -> int:
 
 @lean_kernel
 def _varying(forest: Forest, n: int) -> int:
-    """Lists the features that differ among the rows, and counts them."""
+    """Lists the features that differ among a sample of the rows, and counts them."""
     low, high, width = forest.reals[_LOW], forest.reals[_HIGH], forest.values.shape[1]
     for feature in range(width):
         low[feature], high[feature] = np.inf, -np.inf
-    for row in range(n):
+    for row in range(0, n, 1 + n // 24):
         values = forest.values[forest.integers[POSITIONS, row]]
         for feature in range(width):
             value = values[feature]
@@ -115,35 +117,42 @@ def _best_cut(forest: Forest, n: int, classes: int, n_pivots: int) -> tuple[floa
     That product equals `left * right / (left + right)` times the squared distance between the class
     shares of the two sides, which is what Hoeffding's inequality bounds when they do not differ.
     """
-    column, bins, counts = forest.reals[_COLUMN], forest.integers[_BIN], forest.counts
-    for row in range(n):
-        bins[row] = 0 if column[row] == column[row] else BINS
-    for index in range(n_pivots):
-        pivot = forest.reals[_PIVOTS, index]
-        for row in range(n):
-            bins[row] += column[row] > pivot
-    for label in range(classes):
+    column, pivots, bins = forest.reals[_COLUMN], forest.reals[_PIVOTS], forest.integers[_BIN]
+    counts, left, distance = forest.counts, forest.reals[_LOW], forest.reals[_HIGH]
+    # Loops of fixed length, and over whole multiples of the vector width, compile to far faster code.
+    for index in range(n_pivots, BINS - 1):
+        pivots[index] = np.inf
+    for row in range((n + 15) & ~15):
+        value = column[row]
+        passed = np.int32(0 if value == value else BINS)
+        for index in range(BINS - 1):
+            passed = np.int32(passed + (value > pivots[index]))
+        bins[row] = passed
+    for label in range(classes + 1):
         for bin in range(BINS + 1):
             counts[label, bin] = 0
     for row in range(n):
-        counts[np.uint32(forest.integers[_CLASSES, row]), np.uint32(bins[row])] += np.float32(1)
-    known = np.float32(0)
+        counts[np.uint32(forest.integers[_CLASSES, row]), np.uint32(bins[row])] += 1
     for label in range(classes):
-        running = np.float32(0)
-        for bin in range(n_pivots + 1):
+        for bin in range(BINS):
+            counts[classes, bin] += counts[label, bin]
+    known = 0
+    for bin in range(BINS):
+        known += counts[classes, bin]
+        left[bin], distance[bin] = known, 0
+    for label in range(classes):
+        total = 0
+        for bin in range(BINS):
+            total += counts[label, bin]
+        share, running = np.float32(total) / np.float32(known), 0
+        for bin in range(BINS - 1):
             running += counts[label, bin]
-            counts[label, bin] = running
-        known += running
-    best, cut = np.float32(0), 0
-    for bin in range(n_pivots):
-        left, distance = np.float32(0), np.float32(0)
-        for label in range(classes):
-            left += counts[label, bin]
-        for label in range(classes):
-            distance += (counts[label, bin] * known - counts[label, n_pivots] * left) ** 2
-        gain = distance / (left * (known - left) * known)  # NaN if a side is empty
-        if gain > best:
-            best, cut = gain, bin
+            surplus = np.float32(running) - share * left[bin]
+            distance[bin] += surplus * surplus
+    best, cut, rows = np.float32(0), 0, np.float32(known)
+    for bin in range(BINS - 1):
+        gain = distance[bin] * rows / max(left[bin] * (rows - left[bin]), np.float32(1))
+        cut, best = bin if gain > best else cut, max(best, gain)
     return best, cut
 
 
@@ -153,7 +162,7 @@ def _around(forest: Forest, n_pivots: int, cut: int) -> tuple[float, float]:
     pivots, low, high = forest.reals[_PIVOTS], np.float32(-np.inf), np.float32(np.inf)
     for index in range(n_pivots):
         rank = 0
-        for other in range(n_pivots):
+        for other in range(BINS - 1):
             rank += pivots[other] < pivots[index]
         if rank < cut and pivots[index] == pivots[index]:
             low = max(low, pivots[index])

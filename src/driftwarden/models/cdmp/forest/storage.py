@@ -82,7 +82,8 @@ def check_trees(nodes: np.ndarray, sizes: np.ndarray, features: int, classes: in
     _require(np.all(sizes >= 0) and sizes.sum() == len(nodes))
     own = np.arange(len(nodes)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
     downward = (nodes["child"] > own) & (nodes["child"] < np.repeat(sizes, sizes) - 1)
-    _require((nodes["child"] == 0) | (downward & (nodes["feature"] >= 0) & (nodes["feature"] < features)))
+    _require((nodes["child"] == 0) | (downward & (features > 0)))
+    _require((nodes["feature"] >= 0) & (nodes["feature"] < max(features, 1)))
     _require((nodes["best"] >= 0) & (nodes["best"] < classes))
 
 

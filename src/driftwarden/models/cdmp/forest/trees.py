@@ -33,6 +33,25 @@ def find_leaf(nodes: np.ndarray, values: np.ndarray) -> int:
 
 
 @lean_kernel
+def find_leaves(forest: Forest) -> None:
+    """Sends `forest.row` down all serving trees a level at a time, so that their memory reads overlap."""
+    descending, count = forest.integers[0], len(forest.seats)
+    for seat in range(count):
+        descending[seat], forest.leaves[seat] = seat, 0
+    while count and len(forest.row):  # a leaf reads feature 0, and ignores it
+        remaining = np.uint32(0)
+        for index in range(count):
+            seat = np.uint32(descending[index])
+            at = np.uint32(forest.leaves[seat])
+            node = forest.nodes[np.uint32(forest.seats[seat]["tree"]), at]
+            child = node["child"] + goes_right(node, forest.row[np.uint32(node["feature"])])
+            forest.leaves[seat] = child if node["child"] else at
+            descending[remaining] = seat
+            remaining = np.uint32(remaining + (node["child"] != 0))
+        count = np.int64(remaining)
+
+
+@lean_kernel
 def plant(forest: Forest, place: int) -> None:
     """Starts a tree of one empty leaf."""
     tree = forest.trees[place]
