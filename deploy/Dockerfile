@@ -3,7 +3,7 @@ FROM python:3.12-slim AS build
 COPY pyproject.toml README.md LICENSE /source/
 COPY src /source/src
 RUN python -m venv /opt/driftwarden \
-    && /opt/driftwarden/bin/pip install --no-cache-dir "/source[mqtt,opcua]"
+    && /opt/driftwarden/bin/pip install --no-cache-dir "/source[mqtt,opcua,registry]"
 
 FROM python:3.12-slim
 COPY --from=build /opt/driftwarden /opt/driftwarden

@@ -75,6 +75,7 @@ class Status(Struct):
     coverage: float | None = None  # how often the issued sets held the class that a label gave later
     labelled_episodes: int = 0  # the number behind `coverage`
     notes: list[str] = []
+    watched_since: datetime | None = None  # when the baseline ended
 
 
 class Reject(Struct):

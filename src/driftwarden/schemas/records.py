@@ -132,6 +132,7 @@ class Condition(Struct):
     dropped: dict[str, int] = {}  # updates that were not used, by reason
     masked: tuple[str, ...] = ()
     accuracy: float | None = None  # the forest's, for an asset with labels
+    watched_since: int | None = None
 
 
 class Silence(Struct):

@@ -106,6 +106,7 @@ class AssetDesk:
             coverage=self._faults.coverage,
             labelled_episodes=self._faults.labelled_episodes,
             notes=notes,
+            watched_since=None if condition.watched_since is None else to_datetime(condition.watched_since),
         )
 
     def state(self) -> State:

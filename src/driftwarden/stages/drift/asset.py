@@ -49,6 +49,7 @@ class AssetWatch:
         self._replay: bool | None = None  # None before the first samples
         self._time = 0  # of the last row, or before that of the first update
         self._rows = 0
+        self._watched_since: int | None = None
         self._beat = 0  # the tick of the last heartbeat, or the first that found only labels
 
     @property
@@ -147,7 +148,7 @@ class AssetWatch:
             rows = cut(rows, end, len(rows.times))
 
     def _step(self, rows: Rows) -> list[Record]:
-        was_learning = self.drift.detector is None or not self._rows
+        since = int(rows.times[0 if self.drift.detector else -1])
         results: list[Record] = []
         found, active = self.drift.process(rows)
         self._labels.remember(rows, active)
@@ -160,7 +161,8 @@ class AssetWatch:
             results += interleave(rows, found, times)
         else:
             results.append(rows)
-        if was_learning and self.drift.detector is not None:
+        if self._watched_since is None and self.drift.detector:
+            self._watched_since = since
             results.append(self._condition())
         return results
 
@@ -198,6 +200,7 @@ class AssetWatch:
             dropped=self._assembler.dropped | ({"late waveform": late} if (late := self._windows.dropped) else {}),
             masked=self._sensors.masked,
             accuracy=self._forest and self._forest.accuracy,
+            watched_since=self._watched_since,
         )
 
     def state(self) -> State:
@@ -211,7 +214,7 @@ class AssetWatch:
             "windows": self._windows.state(),
             "arrivals": self._arrivals.state(),
             "silence": self._silence.state(),
-            "counters": [self._replay, self._time, self._rows, self._beat],
+            "counters": [self._replay, self._time, self._rows, self._watched_since, self._beat],
         }
 
     def restore(self, state: State) -> None:
@@ -225,4 +228,4 @@ class AssetWatch:
         self._windows.restore(state["windows"])
         self._arrivals.restore(state["arrivals"])
         self._silence.restore(state["silence"])
-        self._replay, self._time, self._rows, self._beat = state["counters"]
+        self._replay, self._time, self._rows, self._watched_since, self._beat = state["counters"]
