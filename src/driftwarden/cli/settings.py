@@ -3,6 +3,7 @@
 import argparse
 import tomllib
 from fnmatch import fnmatchcase
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -33,7 +34,9 @@ class Settings(AssetSettings, frozen=True):
 
     def for_asset(self, asset: str) -> AssetSettings:
         """The settings of the first `[[assets]]` entry that matches, or the general ones."""
-        return next((own for pattern, own in self.assets if fnmatchcase(asset, pattern)), self)
+        return next(
+            (own for pattern, own in self.assets if asset == pattern or fnmatchcase(asset, pattern)), self
+        )
 
 
 def add_config_option(parser: argparse.ArgumentParser) -> None:
@@ -41,7 +44,9 @@ def add_config_option(parser: argparse.ArgumentParser) -> None:
 
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--model", dest="set:model", metavar="MODEL", help="a fault model from `train`")
+    parser.add_argument(
+        "--model", dest="set:model", type=Path, metavar="MODEL", help="a fault model from `train`"
+    )
     parser.add_argument(
         "--baseline",
         dest="set:drift.baseline",
@@ -65,21 +70,23 @@ def load_settings(args: argparse.Namespace) -> Settings:
     table = read_toml(path) if path else {}
     for name, value in vars(args).items():
         if name.startswith(OVERRIDE) and value is not None:
+            value = str(value.absolute()) if isinstance(value, Path) else value
             for key in reversed(name.removeprefix(OVERRIDE).split(".")):
                 value = {key: value}
             table = _merged(table, value)
-    return settings_from(table)
+    return settings_from(table, path.parent if path else Path())
 
 
-def settings_from(table: Table) -> Settings:
-    settings = convert(table, Settings)
+def settings_from(table: Table, folder: Path = Path()) -> Settings:
+    """Relative paths start from `folder`."""
+    settings = convert(table, Settings, folder=folder)
     general = {key: value for key, value in table.items() if key in AssetSettings.__struct_fields__}
     assets = []
     for index, entry in enumerate(settings.assets):
         if not isinstance(entry, dict) or not isinstance(entry.get("match"), str):
             raise UserError(f'setting assets[{index}] needs a pattern of names, such as match = "pump-*"')
-        own = {key: value for key, value in entry.items() if key != "match"}
-        assets.append((entry["match"], convert(_merged(general, own), AssetSettings, f"assets[{index}]")))
+        own = _merged(general, {key: value for key, value in entry.items() if key != "match"})
+        assets.append((entry["match"], convert(own, AssetSettings, f"assets[{index}]", folder)))
     return msgspec.structs.replace(settings, assets=tuple(assets))
 
 
@@ -90,20 +97,22 @@ def read_toml(path: Path) -> Table:
         raise UserError(f"{path} is not valid TOML: {error}") from error
 
 
-def convert(table: Table, kind: type[T], under: str = "") -> T:
+def convert(table: Table, kind: type[T], under: str = "", folder: Path = Path()) -> T:
     """Checks a table against a `Section`. The error names the key."""
     try:
-        return msgspec.convert(table, kind, dec_hook=_decode)
+        return msgspec.convert(table, kind, dec_hook=partial(_decode, folder))
     except msgspec.ValidationError as error:
         problem, _, place = str(error).partition(" - at `$")
         key = (under + place.rstrip("`")).lstrip(".")
         raise UserError(f"setting {key}: {problem}" if key else f"settings: {problem}") from error
 
 
-def _decode(kind: type, value: Any) -> Any:
+def _decode(folder: Path, kind: type, value: Any) -> Any:
     if kind is Duration:
         return Duration.parse(str(value))
-    return Path(value).expanduser() if kind is Path else Baseline(value) if kind is Baseline else value
+    if kind is Path:
+        return folder / Path(value).expanduser()
+    return Baseline(value) if kind is Baseline else value
 
 
 def _merged(general: Table, own: Table) -> Table:

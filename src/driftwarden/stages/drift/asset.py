@@ -197,7 +197,8 @@ class AssetWatch:
             notes=notes,
             replay=bool(self._replay),
             rows=self._rows,
-            dropped=self._assembler.dropped | ({"late waveform": late} if (late := self._windows.dropped) else {}),
+            dropped=self._assembler.dropped
+            | ({"late waveform": late} if (late := self._windows.dropped) else {}),
             masked=self._sensors.masked,
             accuracy=self._forest and self._forest.accuracy,
             watched_since=self._watched_since,

@@ -78,7 +78,10 @@ def _apply(labels: list[Label], runs: list[Rows]) -> Iterator[Reject]:
             clash = inside & (owner >= 0) & (classes != label.label)
             if clash.any():
                 other = labels[owner[clash][0]].id
-                yield reject(label, f"labels {other} and {label.id} disagree on {clash.sum():,} rows, which are left out")
+                yield reject(
+                    label,
+                    f"labels {other} and {label.id} disagree on {clash.sum():,} rows, which are left out",
+                )
             if inside.any():
                 matched.add(label.id)
             disputed |= clash
