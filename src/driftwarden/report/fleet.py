@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from driftwarden.report.recorder import Recorder
+from driftwarden.report.staleness import stale_message
 from driftwarden.report.story import Episode, Story
 from driftwarden.schemas.times import to_micros
 from driftwarden.schemas.truth import Truth
@@ -12,15 +13,19 @@ from driftwarden.schemas.truth import Truth
 View = dict[str, Any]
 
 _CALM = ("healthy", "off", "learning")
+_NO_STATUS = "No status has been reported for this asset."
 
 
 def milliseconds(time: datetime) -> float:
     return to_micros(time) / 1000
 
 
-def asset_row(asset: str, story: Story, truth: Sequence[Truth] = (), stale: bool = False) -> View:
+def asset_row(
+    asset: str, story: Story, truth: Sequence[Truth] = (), stale: bool = False, latest: int | None = None
+) -> View:
+    """With `latest`, only so many episodes are listed."""
     status = story.status
-    episodes = [episode_outline(episode) for episode in story.episodes.values()]
+    episodes = [episode_outline(episode) for episode in list(story.episodes.values())[-(latest or 0) :]]
     times = [time for episode in episodes for time in (episode["onset"], episode["latest"])]
     times += [milliseconds(status.time)] if status else []
     for envelope in (story.curves, story.diagnoses):
@@ -31,12 +36,12 @@ def asset_row(asset: str, story: Story, truth: Sequence[Truth] = (), stale: bool
         "asset": asset,
         "state": "unknown" if status is None else "stale" if stale else status.state,
         "severity": status.severity if status else 0,
-        "message": status.message if status else "No status has been reported for this asset.",
+        "message": _NO_STATUS if status is None else stale_message(status) if stale else status.message,
         "fault": status.fault if status else None,
         "shelved": bool(status and status.shelved_until),
         "span": [min(times), max(times)] if times else None,
         "episodes": episodes,
-        "forgotten": story.forgotten_episodes,
+        "unlisted": story.forgotten_episodes + len(story.episodes) - len(episodes),
         "truth": [
             {
                 "start": milliseconds(known.start),
@@ -52,6 +57,7 @@ def episode_outline(episode: Episode) -> View:
     last = episode.steps[-1]
     return {
         "id": last.episode,
+        "message": episode.message,
         "kind": last.kind,
         "onset": milliseconds(last.onset),
         "detected": milliseconds(episode.steps[0].time),
@@ -79,7 +85,6 @@ def outages(story: Story | None) -> list[View]:
     return [
         episode_outline(episode)
         | {
-            "message": episode.steps[0].message,
             "assets": sorted({asset for step in episode.steps for asset in step.assets}),
         }
         for episode in (story.episodes.values() if story else ())

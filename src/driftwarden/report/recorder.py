@@ -20,7 +20,7 @@ class Recorder:
     """Takes the results of both stages, in any grouping. Different threads may add different assets."""
 
     def __init__(self) -> None:
-        self.lock = threading.Lock()  # to be held while reading, if another thread may add
+        self._lock = threading.Lock()
         self.stories: dict[str, Story] = {}
         self.rejects = 0
         self.reasons: Counter[str] = Counter()
@@ -30,7 +30,7 @@ class Recorder:
         self._closeups = 0
 
     def add(self, records: Iterable[Record]) -> None:
-        with self.lock:
+        with self._lock:
             with_rows: set[Story] = set()
             raised: list[tuple[Story, Episode]] = []
             diagnoses: dict[str, list[Diagnosis]] = defaultdict(list)
@@ -41,26 +41,26 @@ class Recorder:
                 elif isinstance(record, Diagnosis):
                     diagnoses[record.asset].append(record)
                 elif isinstance(record, Alert):
-                    story = self._story(record.asset)
+                    story = self.story(record.asset)
                     raised.append((story, story.add_alert(record)))
                 elif isinstance(record, Status):
-                    self._story(record.asset).status = record
+                    self.story(record.asset).status = record
                 elif isinstance(record, Reject):
                     self._add_reject(record)
             for asset, own in diagnoses.items():
-                self._story(asset).add_diagnoses(own)
+                self.story(asset).add_diagnoses(own)
             for story, episode in raised:
                 self._look_closely(story, episode)
             for story in with_rows:
                 story.release_rows()
 
-    def _story(self, asset: str) -> Story:
+    def story(self, asset: str) -> Story:
         if asset not in self.stories:
             self.stories[asset] = Story(self._buckets)
         return self.stories[asset]
 
     def _add_rows(self, rows: Rows) -> Story:
-        story = self._story(rows.asset)
+        story = self.story(rows.asset)
         known = len(story.curves.columns)
         story.add_rows(rows)
         self._columns += len(story.curves.columns) - known

@@ -67,6 +67,11 @@ class Episode:
     def is_open(self) -> bool:
         return self.steps[-1].state != "cleared"
 
+    @property
+    def message(self) -> str:
+        """The last thing said while it lasted."""
+        return next((step for step in reversed(self.steps) if step.state != "cleared"), self.steps[0]).message
+
 
 class Story:
     def __init__(self, buckets: int) -> None:

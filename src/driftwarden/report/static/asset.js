@@ -24,12 +24,12 @@ function assetSection(row, detail, reading, live) {
   const hasTimeline = row.span && row.episodes.length + row.truth.length > 0;
   return [
     element("div.heading", element("h2", row.asset), element("span", pill(row.state), replayPill(row))),
-    element("p", presentMessage(row)),
+    element("p", row.message),
     status?.shelved_until && element("p", `Alerts are shelved until ${clock(status.shelved_until)}.`),
     (status?.notes ?? []).map((note) => hint(note)),
     element("h3", "Episodes"),
     hint(episodesHint(row, detail, live)),
-    hasTimeline && timelineChart(row, (episode) => latestStep(detail.steps[episode.id]).message, choose),
+    hasTimeline && timelineChart(row, choose),
     list,
     diagnosisPart(row, detail),
     !live && mapPart(row, detail, choose),
@@ -45,7 +45,7 @@ function episodesHint(row, detail, live) {
   return [
     "A bar is pale from onset to detection. Click one to open it.",
     !live && " In the charts, the green band is the tag's range in the baseline.",
-    row.forgotten > 0 && ` ${counted(row.forgotten, "earlier episode")} did not fit on this page.`,
+    row.unlisted > 0 && ` ${counted(row.unlisted, "earlier episode")} did not fit on this page.`,
   ];
 }
 

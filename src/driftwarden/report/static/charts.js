@@ -63,13 +63,13 @@ const barTrace = (bars) => ({
 
 const endOf = (episode, row) => (episode.open ? row.span[1] : episode.latest);
 
-function timelineChart(row, describe, choose) {
+function timelineChart(row, choose) {
   const kinds = Object.keys(STATES).filter((kind) => row.episodes.some((episode) => episode.kind === kind));
   const lanes = [...(row.truth.length ? ["Ground truth"] : []), ...kinds.map(stateName)];
   return chart("Timeline of episodes", 46 + LANE * lanes.length, () => {
     const bars = row.truth.map((known) => ({ ...known, lane: 0, tint: colour("truth") }));
     for (const episode of row.episodes) {
-      const bar = { lane: lanes.indexOf(stateName(episode.kind)), tint: stateColour(episode.kind), text: describe(episode), id: episode.id };
+      const bar = { lane: lanes.indexOf(stateName(episode.kind)), tint: stateColour(episode.kind), text: episode.message, id: episode.id };
       bars.push({ ...bar, start: episode.onset, end: episode.detected, opacity: 0.35 });
       bars.push({ ...bar, start: episode.detected, end: endOf(episode, row) });
     }

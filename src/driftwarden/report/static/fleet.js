@@ -3,7 +3,6 @@
 /** The address of an asset in this page. A replay and a live asset may have the same name. */
 const keyOf = (row) => new URLSearchParams({ asset: row.asset, ...(row.replay ? { replay: 1 } : {}) }).toString();
 const assetLink = (row) => element("a", { href: `#${keyOf(row)}`, onclick: () => setTimeout(() => document.getElementById("asset").scrollIntoView({ block: "start" }), 50) }, row.asset);
-const presentMessage = (row) => (row.state === "stale" ? `No recent heartbeat, so the present state is unknown. Last report: ${row.message}` : row.message);
 
 function banners(view) {
   const replays = view.assets.filter((row) => row.replay).length;
@@ -28,7 +27,7 @@ function tiles(view) {
     count("learning") > 0 && tile(count("learning"), "still learning"),
     count("off") > 0 && tile(count("off"), "switched off"),
     tile(count("healthy"), view.live ? "healthy" : "healthy at the end", "healthy"),
-    tile(rows.reduce((sum, row) => sum + row.episodes.length + row.forgotten, 0), view.live ? "recent episodes" : "episodes in all"),
+    tile(rows.reduce((sum, row) => sum + row.episodes.length + row.unlisted, 0), view.live ? "recent episodes" : "episodes in all"),
   ];
 }
 
@@ -54,7 +53,7 @@ function fleetTable(view, rows, chosen) {
       assetLink(row),
       [pill(row.state), replayPill(row), row.shelved && element("span.pill", "Shelved")],
       CALM.includes(row.state) || !row.severity ? "" : String(row.severity),
-      presentMessage(row),
+      row.message,
       row.fault ?? "",
       strip(row),
     ]),
@@ -65,7 +64,7 @@ function fleetTable(view, rows, chosen) {
 
 function recentSection(view, paging) {
   const outages = view.outages.map((outage) => ({ ...outage, asset: null }));
-  const episodes = [...(view.recent ?? []), ...outages].sort((a, b) => b.detected - a.detected);
+  const episodes = [...(view.recent ?? []), ...outages].sort((a, b) => a.replay - b.replay || b.detected - a.detected);
   const line = (episode) => [
     clock(episode.detected),
     episode.asset === null ? element("span", { title: episode.assets.join(", ") }, counted(episode.assets.length, "asset")) : assetLink(episode),

@@ -71,7 +71,7 @@ async function poll() {
   } catch (error) {
     console.warn(error);
     view.lost = "The dashboard's server does not answer. Nothing on this page is current.";
-    view.assets = view.assets.map((row) => ({ ...row, state: "stale" }));
+    view.assets = view.assets.map((row) => ({ ...row, state: "stale", message: "" }));
     drawOverview();
     update(byId("asset"), null, () => []);
   }

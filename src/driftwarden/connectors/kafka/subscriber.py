@@ -1,0 +1,218 @@
+"""Reads the output topics: decodes, drops repeats by id, and can resume where it stopped.
+
+It reads every partition itself and joins no group, so it needs no rebalance and disturbs no worker.
+"""
+
+import logging
+import time
+from collections import OrderedDict
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any, NamedTuple, Self
+
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
+
+from driftwarden.connectors.kafka.clients import check_reachable, client_config
+from driftwarden.connectors.kafka.settings import KafkaSettings
+from driftwarden.connectors.kafka.topics import REPLAY_HEADER, Topics
+from driftwarden.errors import UserError
+from driftwarden.schemas.avro import SchemaLookup
+from driftwarden.schemas.encoding import decode_output
+from driftwarden.schemas.outputs import Alert, Diagnosis, Reject, Status
+from driftwarden.schemas.records import Output
+
+MOST_IDS = 200_000
+LOOK_BACK = 5_000
+"""On resuming, so many delivered messages of each partition are read again to learn their ids."""
+
+_BATCH = 1000
+_PATIENCE = 30
+_PROBE_SECONDS = 3
+_RECOMMIT_SECONDS = 60  # Kafka forgets positions that are not renewed, and a commit may have failed
+
+log = logging.getLogger(__name__)
+
+
+class Start(NamedTuple):
+    """Where to begin in each partition of a topic. The default is its oldest message."""
+
+    last: int | None = None  # so many messages before the end
+    age: int | None = None  # with what was published this many microseconds ago
+    resume: bool = False  # after what the group has committed, if anything
+
+
+class Received(NamedTuple):
+    record: Output
+    replay: bool
+    topic: str
+    partition: int
+    offset: int
+    published: int  # milliseconds since 1970
+
+
+class Subscriber:
+    def __init__(
+        self,
+        kafka: KafkaSettings,
+        starts: Mapping[type, Start],
+        group: str = "readers",
+        schema_lookup: SchemaLookup | None = None,
+    ) -> None:
+        """`starts` has the kinds of record to read. `group` follows the namespace in the group's id."""
+        check_reachable(kafka)
+        topics = Topics(kafka.namespace)
+        names = {
+            Alert: topics.alerts,
+            Diagnosis: topics.diagnoses,
+            Status: topics.status,
+            Reject: topics.rejects,
+        }
+        self._kinds: dict[str, Any] = {names[kind]: kind for kind in starts}
+        self._starts = {names[kind]: start for kind, start in starts.items()}
+        self._schema_lookup = schema_lookup
+        options = {
+            "group.id": f"{kafka.namespace}.{group}",
+            "enable.auto.commit": False,
+            "enable.partition.eof": True,
+            "auto.offset.reset": "earliest",
+            "fetch.wait.max.ms": 100,
+            "queued.max.messages.kbytes": 16384,
+            "reconnect.backoff.max.ms": 2000,
+            "session.timeout.ms": 10_000,  # bounds the wait for a last commit
+        }
+        self._consumer = Consumer(client_config(kafka) | options)
+        self._assigned: set[tuple[str, int]] = set()
+        self._behind: set[tuple[str, int]] = set()
+        self._delivered: dict[tuple[str, int], int] = {}  # the next offsets, of the topics that resume
+        self._seen: OrderedDict[tuple[str, bool], None] = OrderedDict()
+        self._probed = self._committed = time.monotonic()
+        self.connected = True
+        self.missing: set[str] = set()  # topics that do not exist yet
+        try:
+            self._discover(_PATIENCE)
+        except KafkaException as failure:
+            self._consumer.close()
+            raise UserError(f"cannot read the output topics: {failure.args[0].str()}") from failure
+        self._starts = {topic: Start(resume=start.resume) for topic, start in self._starts.items()}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._consumer.close()
+
+    @property
+    def caught_up(self) -> bool:
+        """Whether all that the topics held at the start has been returned."""
+        return not self._behind
+
+    def poll(self, timeout: float) -> list[Received]:
+        """Waits for the first message only. A lost connection raises nothing: see `connected`."""
+        if time.monotonic() - self._probed > _PROBE_SECONDS:
+            self._probe()
+        first = self._consumer.poll(timeout)
+        received = []
+        for message in [] if first is None else [first, *self._consumer.consume(_BATCH, 0)]:
+            if error := message.error():
+                self._notice(error, message)
+            elif message.value() is not None and (fresh := self._decode(message)):
+                received.append(fresh)
+        return received
+
+    def commit(self, delivered: Iterable[Received] = ()) -> None:
+        """Notes that these, and all before them, need not be returned after a restart."""
+        for received in delivered:
+            self._delivered[received.topic, received.partition] = received.offset + 1
+        self._committed = time.monotonic()
+        if positions := [TopicPartition(*place, offset) for place, offset in self._delivered.items()]:
+            with suppress(KafkaException):
+                self._consumer.commit(offsets=positions, asynchronous=True)
+
+    def _decode(self, message: Any) -> Received | None:
+        topic, partition, offset = message.topic(), message.partition(), message.offset()
+        try:
+            record = decode_output(self._kinds[topic], message.value(), self._schema_lookup)
+        except UserError as error:
+            log.warning("skipped offset %d of %s, partition %d: %a", offset, topic, partition, str(error))
+            return None
+        replay = REPLAY_HEADER in (message.headers() or ()) or (isinstance(record, Status) and record.replay)
+        if isinstance(record, Alert | Diagnosis) and self._is_repeat((record.id, replay)):
+            return None
+        if offset < self._delivered.get((topic, partition), 0):
+            return None
+        return Received(record, replay, topic, partition, offset, message.timestamp()[1])
+
+    def _is_repeat(self, key: tuple[str, bool]) -> bool:
+        if key in self._seen:
+            return True
+        self._seen[key] = None
+        if len(self._seen) > MOST_IDS:
+            self._seen.popitem(last=False)
+        return False
+
+    def _notice(self, error: KafkaError, message: Any) -> None:
+        if error.code() == KafkaError._PARTITION_EOF:
+            place = message.topic(), message.partition()
+            self._behind.discard(place)
+            if self._delivered.get(place, 0) > message.offset():  # the topic was deleted and made anew
+                self._delivered[place] = 0
+                self._consumer.seek(TopicPartition(*place, 0))
+        elif error.fatal() or error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+            raise UserError(f"cannot read the output topics: {error.str()}")
+        elif self._delivered or error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
+            log.warning("Kafka: %s", error.str())
+
+    def _probe(self) -> None:
+        was_connected = self.connected
+        try:
+            self._discover(_PROBE_SECONDS if was_connected else 0.5)
+            self.connected = True
+        except KafkaException:
+            self.connected = False
+        if self.connected != was_connected:
+            log.warning("Kafka is back" if self.connected else "Kafka does not answer; trying again")
+        self._probed = time.monotonic()
+        if self.connected and self._probed - self._committed > _RECOMMIT_SECONDS:
+            self.commit()
+
+    def _discover(self, timeout: float) -> None:
+        """Begins to read the partitions that have appeared since the last call."""
+        for topic, start in self._starts.items():
+            found = self._consumer.list_topics(topic, timeout).topics[topic]
+            if found.error and found.error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
+                raise UserError(f"this client may not read the topic {topic}")
+            if found.partitions:
+                self.missing.discard(topic)
+            elif topic not in self.missing:
+                self.missing.add(topic)
+                log.warning("there is no topic %s yet: check --namespace, or start a worker", topic)
+            if new := [number for number in found.partitions if (topic, number) not in self._assigned]:
+                self._assign(topic, new, start)
+
+    def _assign(self, topic: str, numbers: list[int], start: Start) -> None:
+        def each(offset: int) -> list[TopicPartition]:
+            return [TopicPartition(topic, number, offset) for number in numbers]
+
+        def offsets_at(milliseconds: int) -> dict[int, int]:
+            found = self._consumer.offsets_for_times(each(milliseconds), _PATIENCE)
+            return {place.partition: place.offset for place in found}
+
+        oldest, end = offsets_at(-2), offsets_at(-1)  # Kafka's names for the two ends
+        first = oldest
+        if start.last is not None:
+            first = {number: max(oldest[number], end[number] - start.last) for number in numbers}
+        elif start.age is not None:
+            aged = offsets_at(max(int(time.time() * 1000) - start.age // 1000, 0))
+            first = {number: aged[number] if aged[number] >= 0 else end[number] for number in numbers}
+        if start.resume:
+            for place in self._consumer.committed(each(0), _PATIENCE):
+                number = place.partition
+                resumed = place.offset if 0 <= place.offset <= end[number] else first[number]
+                self._delivered[topic, number] = resumed
+                first = first | {number: max(oldest[number], resumed - LOOK_BACK)}
+            self.commit()
+        self._consumer.incremental_assign(
+            [TopicPartition(topic, number, first[number]) for number in numbers]
+        )
+        self._assigned |= {(topic, number) for number in numbers}
+        self._behind |= {(topic, number) for number in numbers if first[number] < end[number]}
