@@ -1,4 +1,4 @@
-"""The simulators: their speed, how like the public plant data they are, and what the pipeline finds in them."""
+"""The simulators: their speed, their likeness to public plant data, and what the pipeline finds."""
 
 import tempfile
 from collections import deque
@@ -131,7 +131,7 @@ def detection():
         )
     table(
         "Drifts that the pipeline finds",
-        "The `tep` and `bearing` presets through the stages of `run`, with default settings. Each machine has "
+        "The `tep` and `bearing` presets through the stages of `run`, with default settings. Each has "
         "an abrupt, an incremental and a recurrent drift. A raise after a drift has ended counts as false, "
         "even while the plant is still settling.",
         ["Machines", "Drifts", "Found, %", "Typed right, %", "Median delay, rows", "False episodes"],

@@ -46,14 +46,14 @@ def summarise(block: np.ndarray, rate: float) -> tuple[np.ndarray, np.ndarray]:
     """A `SUMMARY`, and for each envelope band the squared envelope less its mean."""
     count, summary = len(block), np.zeros((), SUMMARY)
     plan, fade = _plan(count, rate), _fade(count)
-    faded = block - np.float32(block.mean(dtype=float))
+    faded = block - np.float32(block.sum(dtype=float) / count)
     faded *= fade.shape
     spectrum = fft.rfft(faded, norm="forward")
     power = np.square(np.abs(spectrum), dtype=float) * (2 / fade.means[1])
     summary["bands"] = np.nan
     if len(plan.edges) > 1:
         sums = np.add.reduceat(power[: plan.edges[-1] + 1], plan.edges)[:-1]
-        summary["bands"][: len(sums)] = np.where(np.diff(plan.edges) > 0, sums, np.nan)
+        summary["bands"][: len(sums)] = np.where(plan.edges[1:] > plan.edges[:-1], sums, np.nan)
     low_power = power[plan.main]
     summary["frequency"] = (low_power * plan.frequencies).sum()
     summary["velocity"] = (low_power * plan.to_velocity).sum()
@@ -72,8 +72,8 @@ def summarise(block: np.ndarray, rate: float) -> tuple[np.ndarray, np.ndarray]:
     for index, (bins, oversampling) in enumerate(plan.envelopes):
         fade = _fade(points * oversampling)
         square = np.square(np.abs(fft.ifft(spectrum[bins], len(fade.shape), norm="forward")), dtype=float)
-        mean = square.mean() / fade.means[1]
-        summary["envelopes"][index] = mean, (square * square).mean() / fade.means[3]
+        mean = square.sum() / (len(square) * fade.means[1])
+        summary["envelopes"][index] = mean, (square * square).sum() / (len(square) * fade.means[3])
         square -= mean * fade.squared
         envelopes[index] = sum(square[offset::oversampling] for offset in range(oversampling)) / oversampling
     return summary, envelopes

@@ -1,17 +1,18 @@
 """A window's features, from the summaries of its blocks. Levels and ratios are in decibels."""
 
+import math
 from itertools import pairwise
 
 import numpy as np
 from scipy import fft
 
-from driftwarden.models.vibration.blocks import BAND_EDGES, ENVELOPE_BANDS
+from driftwarden.models.vibration.blocks import BAND_EDGES
 from driftwarden.schemas.geometry import Geometry
 
 _TIME_FEATURES = ("rms", "peak", "velocity", "crest", "impulse", "shape", "kurtosis")
 _ENVELOPES = ("envelope", "high_envelope")
-_MODULATION_EDGES = (2, 16, 32, 64, 128, 256, 512)  # Hz, in the spectrum of the first envelope
-_HARMONICS = np.arange(1, 4)
+_MODULATION_EDGES = np.array([2, 16, 32, 64, 128, 256, 512])  # Hz, in the spectrum of the first envelope
+_HARMONICS = (1, 2, 3)
 _SLIP = 0.015  # how far a defect's frequency may lie from the one that the geometry gives
 _SILENCE = 1e-30  # the power that stands in for none
 
@@ -34,30 +35,33 @@ def window_features(
     summaries: np.ndarray, envelopes: np.ndarray, seconds: float, rpm: float, geometry: Geometry | None
 ) -> np.ndarray:
     """`envelopes` is bands x points. `rpm` is NaN if it is not known."""
-    size, square, cube, fourth = summaries["moments"].mean(axis=0)
-    peak, envelope_moments = summaries["peak"].max() ** 2, summaries["envelopes"].mean(axis=0)
-    level = envelope_moments[:, 0] + _SILENCE
-    square += _SILENCE
-    size = size**2 + _SILENCE
-    relative = envelopes / level[:, None]
-    spectra = np.abs(fft.rfft(relative, norm="forward")) ** 2
-    edges = np.ceil(np.array(_MODULATION_EDGES) * seconds - 1e-6).astype(int)
-    modulation = np.where(np.diff(edges) > 0, 2 * np.add.reduceat(spectra[0], edges)[:-1], np.nan)
-    orders = geometry.orders().values() if geometry else ()
-    powers = [
-        *(square, peak, summaries["velocity"].mean(), peak / square, peak / size, square / size),
-        fourth / square**2,
-        *summaries["bands"].mean(axis=0),
-        *envelope_moments[:, 1] / level**2,
-        *modulation,
-        *(
-            _prominence(spectra[n], order * rpm / 60 * seconds)
-            for n in range(len(ENVELOPE_BANDS))
-            for order in orders
-        ),
-    ]
+    means = summaries.view(float).reshape(len(summaries), -1).sum(axis=0) / len(summaries)
+    mean = means.view(summaries.dtype)[0]
+    size, square, cube, fourth = mean["moments"]
+    size, square, peak = size**2 + _SILENCE, square + _SILENCE, summaries["peak"].max() ** 2
+    levels = mean["envelopes"][:, 0] + _SILENCE
+    spectra = [_spectrum(envelope, level) for envelope, level in zip(envelopes, levels, strict=True)]
+    edges = np.ceil(_MODULATION_EDGES * seconds - 1e-6).astype(int)
+    modulation = np.where(edges[1:] > edges[:-1], 2 * np.add.reduceat(spectra[0], edges)[:-1], np.nan)
+    places = [order * rpm / 60 * seconds for order in geometry.orders().values()] if geometry else []
+    powers = np.concatenate(
+        [
+            (square, peak, mean["velocity"], peak / square, peak / size, square / size, fourth / square**2),
+            mean["bands"],
+            mean["envelopes"][:, 1] / levels**2,
+            modulation,
+            [_prominence(spectrum, place) for spectrum in spectra for place in places],
+        ]
+    )
     decibels = 10 * np.log10(np.maximum(powers, _SILENCE))
-    return np.append(decibels, (cube / square**1.5, summaries["frequency"].mean() / square))
+    return np.append(decibels, (cube / square**1.5, mean["frequency"] / square))
+
+
+def _spectrum(envelope: np.ndarray, level: float) -> np.ndarray:
+    """The power of the modulation, relative to the envelope's mean."""
+    if np.isnan(level):
+        return np.full(len(envelope) // 2 + 1, np.nan)
+    return np.square(np.abs(fft.rfft(envelope, norm="forward")), dtype=float) / level**2
 
 
 def _prominence(spectrum: np.ndarray, place: float) -> float:
@@ -69,9 +73,9 @@ def _prominence(spectrum: np.ndarray, place: float) -> float:
         return np.nan
     lines = [
         spectrum[int(centre * (1 - _SLIP) + 0.25) : int(centre * (1 + _SLIP) + 1.75)].max()
-        for centre in place * _HARMONICS
+        for centre in (place * harmonic for harmonic in _HARMONICS)
         if centre * (1 + _SLIP) < len(spectrum) - 2
     ]
     around = spectrum[1 : max(int(place * (_HARMONICS[-1] + 1)), 32)]
     median = np.partition(around, len(around) // 2)[len(around) // 2]
-    return np.prod(lines, dtype=float) ** (1 / len(lines)) / (median + _SILENCE)
+    return math.prod(lines) ** (1 / len(lines)) / (median + _SILENCE)
