@@ -1,0 +1,182 @@
+"""Describes a drift from the recent rows: its signature, its tags, its onset and how fast it came."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from driftwarden.models.cdmp.accepted import Accepted, model_of
+from driftwarden.models.cdmp.events import InvolvedTag
+from driftwarden.models.cdmp.evidence import FAST, LEVEL, SLOW, SPREAD
+from driftwarden.models.cdmp.watch import BLOCK, BLOCKS, NO_TIME, RECENT, History
+from driftwarden.models.cdmp.modes import find_modes
+from driftwarden.models.healthy import without_glitches
+from driftwarden.models.residuals import FRESH, trace
+
+_WINDOW = 128  # rows read one by one; older ones are read as blocks
+_ABRUPT = 40  # rows: a drift that is complete within these is abrupt
+_WIDTHS = np.array([1, 2, 4, 8, 16, 28, _ABRUPT, 56, 80, 112, 160, 224, 320, 450, 640, 900, 1300, 2000])
+_CLEARLY = 4.0  # how much better a slow ramp must fit, in long-run variances
+_MOST_TAGS = 5
+
+
+class Shape(NamedTuple):
+    onset: int
+    abrupt: bool
+
+
+def recent_rows(history: History, start: int, end: int) -> tuple[np.ndarray, np.ndarray]:
+    """Rows that are still in the ring, and whether each follows the one before."""
+    slots = np.arange(start, end) % RECENT
+    times = history.times[slots]
+    timed = (times[1:] != NO_TIME) & (times[:-1] != NO_TIME)
+    follows = np.r_[False, ~timed | (np.diff(times) <= history.course["gap"][0])]
+    return history.rows[slots] + history.tracks["origin"], follows
+
+
+def time_of(history: History, row: int) -> int | None:
+    """A row's time; beyond the ring, that of its block."""
+    recent = row >= history.course["row"][0] - RECENT
+    time = history.times[row % RECENT if recent else RECENT + row // BLOCK % BLOCKS]
+    return None if time == NO_TIME else int(time)
+
+
+class Change:
+    """The rows before `end`, as the present mode's model reads them.
+
+    A signature is 3 x tags: the shift in level, the shift in residual and the extra spread, each in limits.
+    """
+
+    def __init__(self, accepted: Accepted, history: History, end: int) -> None:
+        course = history.course[0]
+        self._history, self._end, self._since = history, end, int(course["mode_since"])
+        self._model, self._watches = model_of(accepted, course["mode"]), accepted.watches[course["mode"]]
+        aligned = (end - _WINDOW) // BLOCK * BLOCK
+        self._start = min(max(aligned, self._since, int(course["row"]) - RECENT, 0), end - 1)
+        lead = max(self._start - 1, int(course["row"]) - RECENT, 0)
+        rows, follows = recent_rows(history, lead, end)
+        kinds, levels, residuals = (
+            array[self._start - lead :] for array in trace(self._model, rows, follows)
+        )
+        self._levels = levels.astype(float)
+        self._residuals = np.where(kinds == FRESH, residuals, np.nan).astype(float)
+        self._limits = self._watches["limits"][:, [LEVEL, SLOW, SPREAD]].T.astype(float)
+
+    def first_sign(self) -> np.ndarray:
+        """The signature that the smoothed views show now, before the onset is known."""
+        shares = self._watches["views"] / self._watches["limits"]
+        faster = np.abs(shares[:, FAST]) > np.abs(shares[:, SLOW])
+        residual = np.where(faster, shares[:, FAST], shares[:, SLOW])
+        return np.array([shares[:, LEVEL], residual, shares[:, SPREAD].clip(0) * (np.abs(residual) < 0.8)])
+
+    def signature(self, onset: int) -> np.ndarray:
+        levels, residuals = self._after(onset)
+        shift = _mean(residuals)
+        spread = (1.25 * _mean(np.abs(residuals - shift)) - 1).clip(0) / (np.sqrt(1 + self._limits[2]) - 1)
+        return np.array([_mean(levels) / self._limits[0], shift / self._limits[1], spread])
+
+    def tags(self, onset: int, names: Sequence[str | int]) -> tuple[np.ndarray, tuple[InvolvedTag, ...]]:
+        """The indices of the tags that show the drift best, and the tags most involved.
+
+        A tag that moves shifts its neighbours' residuals too, so a shift in level ranks higher.
+        """
+        signature = self.signature(onset)
+        level, shift, spread = np.abs(signature)
+        scores = level + np.minimum(np.maximum(shift, spread), np.inf if level.max() < 1 else 1 + level)
+        ranked = np.argsort(-scores, kind="stable")[:_MOST_TAGS]
+        ranked = ranked[scores[ranked] >= min(max(0.4 * scores.max(), 0.7), scores.max())]
+        levels = self._after(onset)[0]
+        present = np.where(np.isfinite(levels[-16:]).any(axis=0), _mean(levels[-16:]), _mean(levels))
+        tags = []
+        for j in ranked:
+            tag, usual, now = self._model.tags[j], 0.0, present[j]
+            unsteady = spread[j] > max(level[j], shift[j])
+            if not unsteady and level[j] < min(0.5, shift[j] / 2):
+                own, before = self._model.weights[tag["group"], tag["slot"]].reshape(2, -1)[:, tag["slot"]]
+                usual = now - signature[1, j] * self._limits[1, j] / (
+                    tag["gain"] * max(own + before, own / 20)
+                )
+            baseline, value = (float(tag["centre"] + tag["scale"] * x) for x in (usual, now))
+            tags.append(
+                InvolvedTag(
+                    names[j], baseline, value, "unsteady" if unsteady else "up" if now > usual else "down"
+                )
+            )
+        return ranked[scores[ranked] >= 0.7 * scores.max()], tuple(tags)
+
+    def shape(self, signature: np.ndarray, earliest: int, latest: int) -> Shape:
+        """Fits "flat, ramp, flat" to the path along a signature, with the onset between two rows."""
+        rows, counts, path = self._path(signature, earliest)
+        if len(rows) < 4:
+            return Shape(min(self._start, latest), True)
+        path = path - counts @ path / counts.sum()
+        onsets = (rows - (counts - 1) / 2)[: max(np.searchsorted(rows, latest, "right"), 1)]
+        gains = _ramp_gains(rows - self._end, counts, path, onsets - 1 - self._end)
+        quick = _WIDTHS <= _ABRUPT
+        width, onset = np.unravel_index(gains.argmax(), gains.shape)
+        ramp = ((rows - onsets[onset] + 1) / _WIDTHS[width]).clip(0, 1)
+        ramp -= counts @ ramp / counts.sum()
+        errors = (path - ramp * (counts @ (ramp * path)) / (counts @ ramp**2 + 1e-12))[counts == 1]
+        memory = np.clip(errors[1:] @ errors[:-1] / (errors @ errors + 1e-12), 0, 0.9)
+        noise = errors.var() * (1 + memory) / (1 - memory)
+        abrupt = gains.max() - gains[quick].max() <= _CLEARLY * noise
+        if abrupt:
+            # The quickest shape that fits about as well: a ramp fitted to a step starts too early.
+            best = gains[quick].max(axis=1)
+            onset = gains[np.argmax(best >= best.max() - _CLEARLY * noise)].argmax()
+        return Shape(int(min(onsets[onset], latest)), bool(abrupt))
+
+    def _after(self, onset: int) -> tuple[np.ndarray, np.ndarray]:
+        first = max(min(onset, self._end - 3) - self._start, 0)
+        return self._levels[first:], self._residuals[first:]
+
+    def _path(self, signature: np.ndarray, earliest: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The middle row, number of rows and progress along the signature of each old block and recent row."""
+        weights = signature * (np.abs(signature) >= 0.5 * np.abs(signature).max()) / self._limits
+        oldest = max(self._since, earliest, int(self._history.course["row"][0]) - (BLOCKS - 1) * BLOCK)
+        numbers = np.arange(-(-oldest // BLOCK), self._start // BLOCK)
+        blocks = self._history.blocks[numbers % BLOCKS].astype(float)
+        first = min(max(earliest - self._start, 0), len(self._levels) - 1)
+        levels, residuals = _held(self._levels)[first:], np.nan_to_num(self._residuals[first:])
+        features = np.concatenate([blocks, np.stack([levels, residuals, residuals**2], axis=1)])
+        # Sizes grow as levels do. A normal residual's mean size is 0.8 of its root mean square.
+        features[:, 2] = 3 * np.sqrt(features[:, 2])
+        features[: len(blocks), 2] *= 0.8
+        rows = np.r_[numbers * BLOCK + (BLOCK - 1) / 2, np.arange(self._start + first, self._end)]
+        counts = np.r_[np.full(len(numbers), BLOCK), np.ones(len(levels))]
+        return rows, counts, (features * weights).sum(axis=(1, 2))
+
+
+def _ramp_gains(rows: np.ndarray, counts: np.ndarray, path: np.ndarray, starts: np.ndarray) -> np.ndarray:
+    """Widths x starts: the sum of squares of a centred path that each rising ramp explains."""
+    terms = np.array([counts, counts * rows, counts * rows**2, counts * path, counts * path * rows])
+    sums = np.c_[np.zeros(5), terms.cumsum(axis=1)]
+    widths = _WIDTHS[:, None]
+    low, high = sums[:, None, np.searchsorted(rows, starts)], sums[:, np.searchsorted(rows, starts + widths)]
+    (n, t, tt, y, ty), after = high - low, sums[:, -1, None, None] - high
+    total = (t - starts * n) / widths + after[0]
+    square = (tt - 2 * starts * t + starts**2 * n) / widths**2 + after[0]
+    product = (ty - starts * y) / widths + after[3]
+    return product.clip(0) ** 2 / np.maximum(square - total**2 / counts.sum(), 1e-6)
+
+
+def _mean(values: np.ndarray) -> np.ndarray:
+    """Per column, of the known values; 0 if there are none."""
+    return np.nansum(values, axis=0) / np.maximum(np.isfinite(values).sum(axis=0), 1)
+
+
+def _held(levels: np.ndarray) -> np.ndarray:
+    """Each missing level replaced by the next known one, which is what a doubted step turned out to be."""
+    rows = np.where(np.isfinite(levels), np.arange(len(levels))[:, None], len(levels) - 1)
+    return np.nan_to_num(np.take_along_axis(levels, np.minimum.accumulate(rows[::-1])[::-1], axis=0))
+
+
+def settled_since(history: History, onset: int) -> int:
+    """The first of the recent rows that show the present concept: those after its last change of mode."""
+    end = int(history.course["row"][0])
+    start = max(onset + 2, end - RECENT)
+    if end - start < 32:
+        return min(start, end)
+    modes = find_modes(without_glitches(recent_rows(history, start, end)[0]))
+    others = np.flatnonzero(modes != modes[-1])
+    return start + (int(others[-1]) + 1 if len(others) else 0)

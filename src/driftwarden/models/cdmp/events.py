@@ -1,0 +1,41 @@
+"""What the detector reports."""
+
+from dataclasses import dataclass
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from driftwarden.schemas.outputs import DriftType, Step
+
+
+@dataclass(frozen=True, slots=True)
+class InvolvedTag:
+    """In the plant's units. `baseline` is the tag's healthy mean or, when only its relation to the other tags
+    has changed, what they predict for it."""
+
+    name: str | int
+    baseline: float
+    value: float
+    direction: Literal["up", "down", "unsteady"]
+
+
+@dataclass(frozen=True, slots=True)
+class DriftEvent:
+    """Rows count from the first one after `fit`. Times are microseconds, or None for rows without times."""
+
+    state: Step
+    row: int
+    time: int | None
+    onset_row: int
+    onset_time: int | None
+    drift_type: DriftType | None  # None until enough of the drift has been seen
+    concept: int | None  # the same number when a concept recurs
+    tags: tuple[InvolvedTag, ...]  # the most involved first
+    last_seen_row: int | None = None  # of a recurrent drift's concept
+    last_seen_time: int | None = None
+    reason: str | None = None  # "returned" or "accepted" for a clear; "accept undone" for a raise
+
+
+class Detection(NamedTuple):
+    active: np.ndarray  # per row: an episode is open
+    events: list[DriftEvent]
