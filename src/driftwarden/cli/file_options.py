@@ -1,0 +1,38 @@
+"""The options that say how files are read. Each overrides a key of `[files]`."""
+
+import argparse
+from typing import Any
+
+
+def add_file_options(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group(
+        "reading files", "Most files need none of these. `inspect` shows how one is read."
+    )
+
+    def option(name: str, help: str, key: str = "", **more: Any) -> None:
+        group.add_argument(f"--{name}", dest=f"set:files.{key or name.replace('-', '_')}", help=help, **more)
+
+    option("period", "between the rows of a table without times (default: 1s)", metavar="DURATION")
+    option("zone", "of times that give none, such as Europe/Berlin (default: UTC)", metavar="ZONE")
+    option("day-first", "01/02/2024 is 1 February", action="store_const", const=True)
+    option("month-first", "01/02/2024 is 2 January", "day_first", action="store_const", const=False)
+    option("time-format", "such as '%%y-%%m-%%d %%H:%%M', or s, ms, us, ns or excel", metavar="FORMAT")
+    option("decimal", "the decimal mark: . or ,", metavar="MARK")
+    option("separator", "between cells", metavar="CHARACTER", type=lambda text: text.replace("\\t", "\t"))
+    option("encoding", "of text that is not UTF-8, UTF-16 or Windows-1252", metavar="NAME")
+    option("sheet", "of a workbook (default: the largest)", metavar="NAME")
+    option("transposed", "files of this name have a line for each tag", metavar="PATTERN", action="append")
+    option("asset", "of all files without an asset column (default: each file's name)", metavar="NAME")
+    for role in ("time", "asset", "tag", "value", "quality", "label"):
+        option(f"{role}-column", f"the column that holds the {role}", metavar="NAME")
+    option(
+        "good-quality", "a quality code that means good; all others are bad", metavar="CODE", action="append"
+    )
+    option("rate", "samples per second of a .mat file", metavar="HZ", type=float)
+    option(
+        "channel",
+        "read only these channels of a WAV or .mat file",
+        "channels",
+        metavar="PATTERN",
+        action="append",
+    )

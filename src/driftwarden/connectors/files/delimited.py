@@ -1,0 +1,182 @@
+"""CSV, TSV and tables aligned with spaces. polars reads the regular lines and `csv` the few others."""
+
+import csv
+import io
+import zlib
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+from charset_normalizer import from_bytes
+
+from driftwarden.connectors.files.header import HEAD_ROWS, FindHeader, Header, Rows, fitted, kind_of_cell
+from driftwarden.connectors.files.settings import FileSettings
+from driftwarden.connectors.files.table import CHUNK_BYTES, Chunk, Table, opened, reject
+from driftwarden.errors import UserError
+
+_SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252", "latin_1"]
+_LONGEST_LINE = 64 << 20
+_LINES_IN_CELL = 30
+
+
+class Text:
+    """A text file as blocks of whole lines."""
+
+    def __init__(self, path: Path, encoding: str | None) -> None:
+        self.path = path
+        if encoding is None:
+            with opened(path) as (stream, _):
+                head = stream.read(1 << 14)
+            head = head if len(head) < 1 << 14 else head.rstrip(bytes(range(128, 256)))  # whole characters
+            encoding = getattr(
+                from_bytes(head, cp_isolation=_ENCODINGS, threshold=9).best(), "encoding", "utf_8"
+            )
+        self.encoding = encoding
+
+    def head(self, lines: int | None = HEAD_ROWS) -> list[str]:
+        text = next(
+            (text for text, _ in self.blocks(_LONGEST_LINE if lines is None else CHUNK_BYTES // 4)), ""
+        )
+        return text.split("\n", -1 if lines is None else lines)[:-1]
+
+    def blocks(self, size: int = CHUNK_BYTES, skip: int = 0) -> Iterator[tuple[str, float]]:
+        """Blocks that end in a line feed, each with the share of the file read."""
+        with opened(self.path) as (stream, share):
+            file = io.TextIOWrapper(stream, self.encoding, errors="replace")  # type: ignore[type-var]
+            for _ in range(skip):
+                file.readline()
+            while text := file.read(size):
+                rest = [file.readline(_LONGEST_LINE)]
+                if len(rest[0]) == _LONGEST_LINE:
+                    raise UserError(f"a line is longer than {_LONGEST_LINE >> 20} MB")
+                inside = '"' in text and (text.count('"') + rest[0].count('"')) % 2
+                while inside and len(rest) < _LINES_IN_CELL:
+                    rest.append(file.readline(_LONGEST_LINE))
+                    inside = rest[-1].count('"') % 2 == 0
+                text = "".join([text, *rest]).removeprefix("\ufeff")
+                yield text if text.endswith("\n") else text + "\n", share()
+
+
+def split(line: str, separator: str) -> list[str]:
+    if separator == " ":
+        line = line.replace("\t", " ").strip().removeprefix("# ")
+    try:
+        return next(csv.reader([line.replace("\0", "")], delimiter=separator, skipinitialspace=True), [])
+    except csv.Error:
+        return [line]
+
+
+def find_separator(lines: list[str]) -> str:
+    """The one that gives rows of equal length, and leaves the most times and numbers whole."""
+    lines = [line for line in lines if line.strip()]
+    lines = lines[len(lines) // 2 :][:20] if len(lines) > 10 else lines
+    scores = {}
+    for separator in _SEPARATORS:
+        rows = [row for line in lines if len(row := split(line, separator)) > 1]
+        if len(rows) * 2 >= len(lines) > 0 and not (separator == " " and scores):
+            even = Counter(map(len, rows)).most_common(1)[0][1] / len(lines)
+            cells = [cell for row in rows for cell in row[:50]]
+            others = set(_SEPARATORS) - {separator, " ", ","}
+            whole = sum(not others.intersection(cell) for cell in cells) / len(cells)
+            typed = any(kind_of_cell(cell) in ("time", "number") for cell in cells)
+            scores[separator] = even / 4 + whole + typed
+    return max(scores, key=lambda separator: scores[separator], default=",")
+
+
+def delimited_table(text: Text, separator: str, head: Rows, find_header: FindHeader) -> Table:
+    header = find_header(head)
+
+    def chunks() -> Iterator[Chunk]:
+        line = header.start + 1
+        try:
+            for block, share in text.blocks(max(CHUNK_BYTES, len(header.names) << 14), header.start):
+                data = _single_spaced(block.encode()) if separator == " " else block.encode()
+                count = _count(data, "\n")
+                frame = _regular(data, count, separator, header)
+                if frame is not None:
+                    yield Chunk(frame, np.arange(line, line + count), share)
+                else:
+                    yield _irregular(text.path, data.decode(), line, separator, header)._replace(share=share)
+                line += count
+        except (EOFError, zlib.error) as error:
+            raise UserError(f"the compressed data is damaged after line {line - 1}: {error}") from error
+
+    marks = _SEPARATORS.get(separator, repr(separator))
+    note = f"text ({text.encoding.replace('_', '-')}) separated by {marks}, {describe(header)}"
+    return Table(text.path, chunks, [note], named=header.line is not None)
+
+
+def describe(header: Header) -> str:
+    names = "no names" if header.line is None else f"names on line {header.line + 1}"
+    return f"{names}, data from line {header.start + 1}"
+
+
+def _count(data: bytes, character: str) -> int:
+    return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
+
+
+def _single_spaced(data: bytes) -> bytes:
+    """With one space between cells, and none at either end of a line."""
+    codes = np.frombuffer(b"\n" + data.replace(b"\t", b" "), np.uint8)
+    keep = (codes[1:] != ord(" ")) | (codes[:-1] > ord(" "))
+    return codes[1:][keep].tobytes().replace(b" \n", b"\n")
+
+
+def _regular(data: bytes, lines: int, separator: str, header: Header) -> pl.DataFrame | None:
+    """The rows, if each line is one row with the right number of cells."""
+    try:
+        schema = dict.fromkeys(header.names, pl.String)
+        frame = pl.read_csv(data, has_header=False, separator=separator, schema=schema)
+    except pl.exceptions.PolarsError:
+        return None
+    # polars refuses a row that is too long, so the right total means that none is too short.
+    surplus = _count(data, separator) - lines * (frame.width - 1)
+    if b'"' in data:
+        surplus -= sum(frame.select(pl.all().str.count_matches(separator, literal=True).sum()).row(0))
+    return frame if frame.height == lines and surplus == 0 else None
+
+
+def _irregular(path: Path, block: str, first_line: int, separator: str, header: Header) -> Chunk:
+    lines = pl.Series(block.split("\n")[:-1], dtype=pl.String)
+    mark = f"\\x{ord(separator):02x}"
+    bare = lines.str.replace_all(f'(^|{mark})"(?:[^"]|"")*"', "${1}") if '"' in block else lines
+    even = (bare.str.count_matches(mark) == len(header.names) - 1) & ~bare.str.contains('"', literal=True)
+    regular = (even & (lines != "")).to_numpy(writable=True)
+    rows, numbers, rejects, done = [], [], [], 0
+    for at in np.flatnonzero(~regular).tolist():
+        line = lines[at]
+        if at < done or not line.strip(f" \t\0\x1a{separator}") or line.startswith(("#", "```")):
+            continue
+        cells = fitted(split(line, separator), header)
+        if line.count('"') % 2:  # a cell with line breaks in it, or a stray quote
+            after = lines[at + 1 : at + _LINES_IN_CELL].to_list()
+            end = next((end for end, text in enumerate(after, 1) if text.count('"') % 2), 0)
+            swallows_rows = regular[at + 1 : at + end].any()
+            if (
+                end
+                and not swallows_rows
+                and (joined := fitted(split(" ".join([line, *after[:end]]), separator), header))
+            ):
+                cells, done = joined, at + end + 1
+        if cells is None:
+            reason = f"the line has {len(split(line, separator))} cells, not {len(header.names)}"
+            rejects.append(reject(path, first_line + at, reason, line))
+        else:
+            rows.append(cells)
+            numbers.append(at)
+    kept = lines.filter(regular)
+    frame = _regular(f"{kept.str.join(chr(10))[0]}\n".encode(), len(kept), separator, header)
+    if frame is None or not len(kept):
+        frame = frame_of([fitted(split(line, separator), header) or [] for line in kept], header.names)
+    places = np.concatenate([np.flatnonzero(regular), np.array(numbers, np.int64)])
+    if rows:
+        frame = pl.concat([frame, frame_of(rows, header.names)])[np.argsort(places)]
+    return Chunk(frame, first_line + np.sort(places), 0, rejects)
+
+
+def frame_of(rows: Rows, names: list[str]) -> pl.DataFrame:
+    cells = [[cell or None for cell in row] + [None] * (len(names) - len(row)) for row in rows]
+    return pl.DataFrame(cells, dict.fromkeys(names, pl.String), orient="row")

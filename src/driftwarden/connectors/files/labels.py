@@ -1,0 +1,211 @@
+"""Label files, such as lists of work orders, and ground truth."""
+
+import re
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from driftwarden.connectors.files import names
+from driftwarden.connectors.files.clock import START, Clock, kind_of
+from driftwarden.connectors.files.dates import NO_TIME
+from driftwarden.connectors.files.formats import open_table
+from driftwarden.connectors.files.header import Header, Rows, distinct_names
+from driftwarden.connectors.files.settings import FileSettings
+from driftwarden.connectors.files.table import naming, reject, text_of
+from driftwarden.errors import UserError
+from driftwarden.schemas.inputs import label_id
+from driftwarden.schemas.outputs import Reject
+from driftwarden.schemas.records import NORMAL, Label
+from driftwarden.schemas.times import DAY, to_datetime
+from driftwarden.schemas.truth import Truth
+
+_LABEL = [*names.LABEL, "failuremode", "faultcode", "failurecode", "condition", "problem", "cause"]
+_ID = "id labelid workorder workorderid workorderno workordernumber wo wonumber order orderid ticket".split()
+_FILE = "file filename path recording".split()
+_WITHDRAWN = "withdrawn withdraw withdrawal cancelled canceled deleted void status action".split()
+_YES = re.compile(r"(?i)1|x|y|yes|true|withdrawn?|cancell?ed|deleted?|void")
+_TIMES = {
+    "start": re.compile(r"(actual|fault|failure|event|date|time)?(start|begin|onset|from|since)"),
+    "end": re.compile(r"(actual|fault|failure|event|date|time)?(end|finish|stop|until|to$|totime|todate)"),
+    "reported": re.compile(r"(date|time)?(report|logged|entered|created)"),
+}
+_FOREVER = 200 * 365 * DAY
+
+
+def read_labels(path: Path, settings: FileSettings) -> list[Label | Reject]:
+    """In the file's order. A label's `asset` is "" if the file names none."""
+    path = Path(path)
+    wanted = [names.key(settings.label_column or ""), *_LABEL]
+    with naming(path):
+        chunks = list(open_table(path, settings, lambda rows: _find_header(rows, wanted)).chunks())
+        rejects = [other for chunk in chunks for other in chunk.others if isinstance(other, Reject)]
+        frames = [chunk.frame.select(_as_text(chunk.frame)) for chunk in chunks if chunk.frame.height]
+        if not frames:
+            return [*rejects]
+        frame, lines = pl.concat(frames, how="diagonal"), np.concatenate([chunk.lines for chunk in chunks])
+        found = _labels(path, frame, lines, wanted, settings)
+    numbered = sorted(found + [(other.offset or 0, other) for other in rejects], key=lambda pair: pair[0])
+    return [record for _, record in numbered]
+
+
+def _as_text(frame: pl.DataFrame) -> list[pl.Series]:
+    return [text_of(column) for column in frame]
+
+
+def _find_header(rows: Rows, wanted: list[str]) -> Header:
+    for line, row in enumerate(rows):
+        cells = [names.clean(cell) for cell in row]
+        others = names.find(cells, [*names.ASSET, *_FILE, *_ID]) or any(_time_columns(cells).values())
+        if others and names.find(filter(None, cells), wanted):
+            return Header(distinct_names(cells, len(cells)), line, line + 1, len(cells), ragged=True)
+    raise UserError("a label file needs a header with `label`, and with `asset` or `start` and `end`")
+
+
+def _time_columns(columns: list[str]) -> dict[str, list[str]]:
+    return {
+        role: [
+            name for name in columns if pattern.match(names.key(name)) and not names.key(name).endswith("by")
+        ]
+        for role, pattern in _TIMES.items()
+    }
+
+
+def _times(frame: pl.DataFrame, settings: FileSettings) -> tuple[np.ndarray, np.ndarray]:
+    """Start, end and reported x rows: the times, and whether the cell had anything in it."""
+    roles, parts = _time_columns(frame.columns), []
+    for role, columns in roles.items():
+        kinds = {name: kind_of(frame[name]) for name in columns if frame[name].count()}
+        clocks = [name for name, kind in kinds.items() if kind == "clock"]
+        dated = [name for name, kind in kinds.items() if kind not in ("clock", "elapsed", None)]
+        if kinds and not dated and not settings.time_format and role != "reported":
+            name = next(iter(kinds))
+            raise UserError(
+                f"{frame[name].drop_nulls()[0]!r} in column {name!r} is not a date: give --time-format"
+            )
+        chosen = [*(dated or (list(kinds) if settings.time_format else []))[:1], *clocks[: bool(dated)]]
+        cells = (
+            pl.concat_str(chosen, separator=" ", ignore_nulls=True) if chosen else pl.repeat("", frame.height)
+        )
+        parts.append(text_of(frame.select(cells.alias("time")).to_series()))
+    if not roles["start"] or not roles["end"]:
+        # A start under a name that is not known would otherwise label all of the past.
+        known = {*roles["start"], *roles["end"], *roles["reported"], *names.find(frame.columns, _WITHDRAWN)}
+        for name in frame.columns:
+            if name not in known and kind_of(frame[name]) == "date":
+                raise UserError(
+                    f"column {name!r} holds dates: call the columns `start`, `end` and `reported`"
+                )
+    cells = pl.concat(parts)
+    written = cells.is_not_null().to_numpy()
+    times = np.full(len(cells), NO_TIME)
+    if written.any():
+        bare_end = (np.arange(len(cells)) // frame.height == 1) & ~cells.str.contains(":").fill_null(
+            True
+        ).to_numpy()
+        stacked = cells.drop_nulls().to_frame()
+        clock = Clock(("time",), stacked, (), settings)
+        times[written] = clock.read(stacked, np.arange(stacked.height), bare_end[written])
+    return times.reshape(3, -1), written.reshape(3, -1)
+
+
+def _labels(
+    path: Path, frame: pl.DataFrame, lines: np.ndarray, wanted: list[str], settings: FileSettings
+) -> list[tuple[int, Label | Reject]]:
+    def cells(known: list[str]) -> list[str]:
+        found = names.find(frame.columns, filter(None, known))
+        return [names.clean(cell or "") for cell in frame[found[0]]] if found else [""] * frame.height
+
+    label_columns = names.find(frame.columns, filter(None, wanted))
+    if not label_columns:
+        raise UserError(f"there is no `label`, only {', '.join(frame.columns[:20])}")
+    classes = names.Classes(label_columns[0])
+    asset_columns = [names.key(settings.asset_column or ""), *names.ASSET]
+    assets, files = cells(asset_columns), cells(_FILE)
+    if not any(assets):
+        stems = names.asset_names([Path(file.replace("\\", "/") or "-") for file in files])
+        assets = [stem if file else "" for file, stem in zip(files, stems, strict=True)]
+    times, written = _times(frame, settings)
+    found: list[tuple[int, Label | Reject]] = []
+    seen = set()
+    for row, (asset, id, cell, mark) in enumerate(
+        zip(assets, cells(_ID), cells(wanted), cells(_WITHDRAWN), strict=True)
+    ):
+        excerpt = ", ".join(cell or "" for cell in frame.row(row))
+        if not excerpt.strip(", ") or cell == label_columns[0]:
+            continue
+        start, end, reported = (None if time == NO_TIME else int(time) for time in times[:, row])
+        id, label = id or label_id(asset, start, end), classes(cell)
+        withdrawn = (
+            bool(_YES.fullmatch(mark)) or label.lower() == "withdrawn" or (not label and (asset, id) in seen)
+        )
+        unreadable = [
+            role
+            for role, lost in zip(_TIMES, written[:, row] & (times[:, row] == NO_TIME), strict=True)
+            if lost
+        ]
+        problem = None
+        if unreadable:
+            problem = f"the {unreadable[0]} time cannot be read"
+        elif start is not None and end is not None and end < start:
+            problem = "the label ends before it starts"
+        elif not label and not withdrawn:
+            problem = "the row has no label"
+        elif not asset and any(assets):
+            problem = "the row names no asset"
+        elif (
+            start is None
+            and end is None
+            and written[:2].any()
+            and not withdrawn
+            and not _whole(assets, asset)
+        ):
+            problem = "the row has no start and no end"
+        else:
+            seen.add((asset, id))
+        record = (
+            reject(path, lines[row], problem, excerpt)
+            if problem
+            else Label(asset, id, None if withdrawn else label, start, end, reported=reported)
+        )
+        found.append((int(lines[row]), record))
+    return found
+
+
+def _whole(assets: list[str], asset: str) -> bool:
+    """Among rows that have times, one without can only mean a whole recording that has no other label."""
+    return bool(asset) and assets.count(asset) == 1
+
+
+def read_truth(path: Path, settings: FileSettings | None = None) -> list[Truth]:
+    """From a truth file, or the faults that stand at the end of a label file."""
+    path = Path(path)
+    if path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
+        data = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
+        if b'"drift_type"' in data or b'"label"' not in data:
+            return [
+                _truth(path, number, line) for number, line in enumerate(data.splitlines(), 1) if line.strip()
+            ]
+    standing = {}
+    for record in read_labels(path, settings or FileSettings()):
+        if isinstance(record, Reject):
+            raise UserError(f"{path}, line {record.offset}: {record.reason}")
+        standing[record.asset, record.id] = record
+    truths = []
+    for label in standing.values():
+        if label.label not in (None, NORMAL):
+            end = _FOREVER if label.end is None else label.end
+            start = min(START, end) if label.start is None else label.start
+            truths.append(Truth(label.asset, to_datetime(start), to_datetime(end), label=label.label))
+    return truths
+
+
+def _truth(path: Path, number: int, line: bytes) -> Truth:
+    try:
+        truth = msgspec.json.decode(line, type=Truth)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise UserError(f"{path}, line {number}: {error}") from error
+    if truth.start.tzinfo is None or truth.end.tzinfo is None:
+        raise UserError(f"{path}, line {number}: the times need a zone, such as Z")
+    return truth

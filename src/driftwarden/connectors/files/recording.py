@@ -1,0 +1,133 @@
+"""Recorded files as a stream of records."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
+from itertools import pairwise
+from pathlib import Path
+
+import numpy as np
+
+from driftwarden.connectors.files.names import asset_names
+from driftwarden.connectors.files.settings import FileSettings
+from driftwarden.connectors.files.sheet import Sheet
+from driftwarden.connectors.files.spool import Block, Spool
+from driftwarden.connectors.files.table import naming
+from driftwarden.connectors.files.waveforms import WAVEFORM_SUFFIXES, read_waveforms
+from driftwarden.errors import UserError
+from driftwarden.schemas.outputs import Reject
+from driftwarden.schemas.records import Samples, Waveform
+
+Progress = Callable[[float], None]
+_PARSING = 0.1  # of a table's progress; the rest passes while its rows are used
+_CELLS_PER_ASSET = 1 << 14
+_WINDOW_CELLS = (1 << 19, 1 << 23)
+
+
+def read_recording(
+    path: Path, settings: FileSettings, progress: Progress | None = None, notes: list[str] | None = None
+) -> Iterator[Samples | Waveform | Reject]:
+    """`read_recordings` for one file."""
+    return read_recordings([path], settings, progress, notes)
+
+
+def read_recordings(
+    paths: Sequence[Path],
+    settings: FileSettings,
+    progress: Progress | None = None,
+    notes: list[str] | None = None,
+) -> Iterator[Samples | Waveform | Reject]:
+    """The rejects and waveforms of each file, and then the rows of all, in large blocks.
+
+    Each asset's rows are in time order, whatever the order of the files and within them, and all assets
+    advance together. A file that cannot be read raises UserError before any rows are given. `progress` gets
+    the share done, and `notes` gains sentences on how the files were read.
+    """
+    paths = list({Path(path).resolve(): Path(path) for path in paths}.values())
+    notes, progress = [] if notes is None else notes, progress or (lambda _: None)
+    sizes = np.array([path.stat().st_size + 1 for path in paths])
+    sheets: list[Sheet] = []
+    undated: dict[str, Path] = {}
+    done = 0.0
+    with closing(Spool()) as spool:
+        for path, name, weight in zip(paths, asset_names(paths), sizes / sizes.sum(), strict=True):
+            with naming(path):
+                asset, before = settings.asset or name, 0.0
+                if path.suffix.lower() in WAVEFORM_SUFFIXES:
+                    _claim(undated, [asset], path)
+                    steps = read_waveforms(path, asset, settings, notes)
+                else:
+                    sheets.append(Sheet(path, asset, settings))
+                    steps = _spooled(sheets, spool, undated, notes)
+                for records, share, cost in steps:
+                    yield from records
+                    done, before = done + weight * (share - before) * cost, share
+                    progress(float(done))
+        assets = {asset for sheet in sheets for asset in sheet.assets}
+        for pieces, share in spool.windows(int(np.clip(len(assets) * _CELLS_PER_ASSET, *_WINDOW_CELLS))):
+            yield from _window(sheets, pieces)
+            progress(float(done + (1 - done) * share))
+    progress(1.0)
+
+
+def _spooled(
+    sheets: list[Sheet], spool: Spool, undated: dict[str, Path], notes: list[str]
+) -> Iterator[tuple[Sequence[Reject | Waveform], float, float]]:
+    sheet = sheets[-1]
+    for block, others, share in sheet.read():
+        if block:
+            spool.add(len(sheets) - 1, block)
+        yield others, share, _PARSING if block else 1.0
+    notes += sheet.notes
+    if not sheet.timed:
+        _claim(undated, sheet.assets, sheet.path)
+
+
+def _claim(undated: dict[str, Path], assets: list[str], path: Path) -> None:
+    for asset in assets:
+        if (other := undated.setdefault(asset, path)) != path:
+            raise UserError(
+                f"{other} also holds asset {asset!r}, and files without times cannot be put in order"
+            )
+
+
+def _window(sheets: list[Sheet], pieces: list[tuple[int, Block]]) -> Iterator[Samples]:
+    by_sheet, by_asset = defaultdict(list), defaultdict(list)
+    for source, block in pieces:
+        by_sheet[source].append(block)
+    for source, blocks in by_sheet.items():
+        for samples in sheets[source].samples(blocks):
+            by_asset[samples.asset].append(samples)
+    for parts in by_asset.values():
+        in_turn = sorted(parts, key=lambda part: part.times[0])
+        if all(earlier.times[-1] < later.times[0] for earlier, later in pairwise(in_turn)):
+            yield from in_turn
+        else:
+            yield _merged(parts)
+
+
+def _merged(parts: list[Samples]) -> Samples:
+    """One asset's rows from files that overlap in time. They stay wide if they have the same tags."""
+    tags = tuple(dict.fromkeys(tag for part in parts for tag in part.tags))
+    wide = all(part.columns is None and part.tags == tags for part in parts)
+    if not wide:
+        parts = [_as_long(part, {tag: at for at, tag in enumerate(tags)}) for part in parts]
+    times = np.concatenate([part.times for part in parts])
+    order = np.argsort(times, kind="stable")
+    values = np.concatenate([part.values for part in parts])[order]
+    columns = None if wide else np.concatenate([part.columns for part in parts])[order]  # type: ignore[misc]
+    labels = None
+    if any(part.labels for part in parts):
+        labels = np.array(
+            [label for part in parts for label in part.labels or [""] * len(part.times)], object
+        )[order].tolist()
+    return Samples(parts[0].asset, tags, times[order], values, columns, labels)
+
+
+def _as_long(part: Samples, places: dict[str, int]) -> Samples:
+    rows, columns = np.nonzero(~np.isnan(part.values))
+    values = part.values[rows, columns].reshape(-1, 1)
+    columns = columns if part.columns is None else part.columns[rows]
+    renumbered = np.array([places[tag] for tag in part.tags], np.int32)[columns]
+    labels = [part.labels[row] for row in rows] if part.labels else None
+    return Samples(part.asset, tuple(places), part.times[rows], values, renumbered, labels)
