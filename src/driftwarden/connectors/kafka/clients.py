@@ -10,6 +10,7 @@ from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient
 
 from driftwarden.connectors.kafka.settings import KafkaSettings
+from driftwarden.connectors.security import client_tls_context
 from driftwarden.errors import UserError
 
 _library_log = logging.getLogger("driftwarden.librdkafka")
@@ -48,21 +49,8 @@ def producer_config(kafka: KafkaSettings) -> dict[str, Any]:
 
 
 def tls_context(kafka: KafkaSettings) -> ssl.SSLContext:
-    """Checks the broker's certificate and name, and presents the client's certificate if there is one."""
-    try:
-        context = ssl.create_default_context(cafile=kafka.ca_file)
-    except OSError as error:
-        raise UserError(f"kafka.ca_file {kafka.ca_file} is not a readable PEM file: {error}") from error
-    if kafka.certificate_file:
-        password = kafka.key_password() or ""  # with None, OpenSSL would ask at the terminal
-        try:
-            context.load_cert_chain(kafka.certificate_file, kafka.key_file, password)
-        except OSError as error:
-            raise UserError(
-                f"cannot use kafka.certificate_file {kafka.certificate_file} with its key: both must be "
-                f"readable PEM, belong together, and have the right key password ({error})"
-            ) from error
-    return context
+    files = kafka.ca_file, kafka.certificate_file, kafka.key_file
+    return client_tls_context("kafka", *files, kafka.key_password())
 
 
 def check_reachable(kafka: KafkaSettings, timeout: float = 10) -> None:

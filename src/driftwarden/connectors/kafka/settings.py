@@ -1,13 +1,13 @@
 """The `[kafka]` table of the settings."""
 
-import os
 import re
 from pathlib import Path
 from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from driftwarden.errors import UserError
+from driftwarden.connectors.security import read_password, read_secret
+from driftwarden.schemas.gateways.settings import RegistrySettings
 from driftwarden.schemas.section import Section
 
 PASSWORD_VARIABLE = "DRIFTWARDEN_KAFKA_PASSWORD"
@@ -31,6 +31,7 @@ class KafkaSettings(Section, frozen=True):
     username: str | None = None
     password_file: Path | None = None
     sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] = "SCRAM-SHA-512"
+    registry: RegistrySettings | None = None
 
     def __post_init__(self) -> None:
         if not all(_ADDRESS.fullmatch(address.strip()) for address in self.brokers.split(",")):
@@ -57,16 +58,7 @@ class KafkaSettings(Section, frozen=True):
         return ("SASL_" if self.username else "") + ("SSL" if self.uses_tls else "PLAINTEXT")
 
     def password(self) -> str:
-        password = _secret(self.password_file, PASSWORD_VARIABLE)
-        if not password:
-            raise UserError(
-                f"kafka.username needs a password: set {PASSWORD_VARIABLE} or kafka.password_file"
-            )
-        return password
+        return read_password("kafka", self.password_file, PASSWORD_VARIABLE)
 
     def key_password(self) -> str | None:
-        return _secret(self.key_password_file, KEY_PASSWORD_VARIABLE)
-
-
-def _secret(file: Path | None, variable: str) -> str | None:
-    return file.read_text(encoding="utf-8-sig").rstrip("\r\n") if file else os.environ.get(variable)
+        return read_secret(self.key_password_file, KEY_PASSWORD_VARIABLE)

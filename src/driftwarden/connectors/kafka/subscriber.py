@@ -14,10 +14,11 @@ from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from driftwarden.connectors.kafka.clients import check_reachable, client_config
 from driftwarden.connectors.kafka.settings import KafkaSettings
-from driftwarden.connectors.kafka.topics import REPLAY_HEADER, Topics
+from driftwarden.connectors.kafka.topics import Topics
 from driftwarden.errors import UserError
 from driftwarden.schemas.avro import SchemaLookup
 from driftwarden.schemas.encoding import decode_output
+from driftwarden.schemas.gateways.messages import REPLAY_HEADER
 from driftwarden.schemas.outputs import Alert, Diagnosis, Reject, Status
 from driftwarden.schemas.records import Output
 

@@ -10,9 +10,6 @@ from driftwarden.connectors.kafka.clients import connect
 from driftwarden.connectors.kafka.settings import KafkaSettings
 from driftwarden.errors import UserError
 
-REPLAY_HEADER = ("driftwarden-replay", b"1")
-"""On messages of recorded or simulated data, and on the outputs that come of them."""
-
 _PATIENCE = 60
 _MIB = 1 << 20
 _HOUR_MS = 3_600_000
@@ -31,19 +28,20 @@ class Topics:
         self.drift_state = f"{namespace}.internal.drift-state"
         self.diagnosis_log = f"{namespace}.internal.diagnosis-log"
         self.diagnosis_state = f"{namespace}.internal.diagnosis-state"
+        self.bookmarks = f"{namespace}.internal.bookmarks"
         self.group = f"{namespace}.workers"
 
         self.inputs = (self.sensors, self.labels, self.commands)
         self.outputs = (self.alerts, self.diagnoses, self.status, self.rejects)
         self.logs = (self.drift_log, self.diagnosis_log)
         self.states = (self.drift_state, self.diagnosis_state)
-        self.internal = self.logs + self.states
-        self.all = self.inputs + self.outputs + self.internal
+        self.internal = self.logs + self.states  # with equal numbers of partitions
+        self.all = self.inputs + self.outputs + self.internal + (self.bookmarks,)
 
     def config(self, topic: str) -> dict[str, str]:
         """What a topic needs beyond the cluster's defaults. Kafka never cleans the newest segment."""
         config: dict[str, object] = {}
-        if topic == self.status:
+        if topic in (self.status, self.bookmarks):
             config = {"cleanup.policy": "compact", "segment.bytes": 16 * _MIB, "segment.ms": _HOUR_MS}
         elif topic in self.logs:
             config = {"cleanup.policy": "delete", "segment.bytes": 64 * _MIB, "retention.ms": 720 * _HOUR_MS}
@@ -51,13 +49,15 @@ class Topics:
             config = {
                 "cleanup.policy": "compact",
                 "segment.bytes": 16 * _MIB,
+                "segment.ms": _HOUR_MS,
+                "delete.retention.ms": _HOUR_MS,
                 "min.cleanable.dirty.ratio": 0.3,
             }
         return {key: str(value) for key, value in config.items()}
 
     def partitions(self, topic: str, wanted: int) -> int:
         """Labels and commands are few, and keep their order best in one partition."""
-        return 1 if topic in (self.labels, self.commands, self.rejects) else wanted
+        return 1 if topic in (self.labels, self.commands, self.rejects, self.bookmarks) else wanted
 
 
 def ensure_topics(kafka: KafkaSettings, names: Iterable[str] | None = None) -> dict[str, int]:
