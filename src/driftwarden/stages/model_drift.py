@@ -10,7 +10,7 @@ import msgspec
 import numpy as np
 
 from driftwarden.models.cdmp.classifier import MAX_CLASSES, CDMPClassifier, arrange
-from driftwarden.models.cdmp.forest.frozen import FrozenForest
+from driftwarden.models.cdmp.forest.judge import Judge
 from driftwarden.models.cdmp.forest.shift import ALARM, MissSum, fit_rise
 from driftwarden.schemas.outputs import Alert, DriftType
 from driftwarden.schemas.records import Rows
@@ -32,7 +32,7 @@ _HOW = {
 class _Progress(msgspec.Struct):
     rows: int = 0  # labelled
     classes: int = 0
-    fresh: int = 0  # the row at which a class last appeared or an episode last cleared
+    fresh: int = 0  # the row at which a class or tag last appeared, or an episode last cleared
     frozen: int = 0  # the row of the last copy
     excess: list[float] = msgspec.field(default_factory=lambda: [0.0])  # the judge's extra misses, by block
     judge_misses: int = 0  # in this block
@@ -52,7 +52,7 @@ class _Episode(msgspec.Struct):
 
 
 class _Concept(msgspec.Struct):
-    judge: FrozenForest
+    judge: Judge
     miss_rate: float
     last_seen: int
 
@@ -63,7 +63,7 @@ class ModelDriftWatch:
         # Smaller than the defaults, as a worker holds one for each labelled asset.
         self._forest = CDMPClassifier(pool_size=20, max_nodes=255, window=1024)
         self._codes: dict[str, int] = {}
-        self._copies: list[FrozenForest] = []  # the judge, then the one that will follow it
+        self._copies: list[Judge] = []  # the judge, then the one that will follow it
         self._concepts: list[_Concept] = []
         self._sum, self._progress = MissSum(), _Progress()
         self._open: _Episode | None = None
@@ -106,21 +106,22 @@ class ModelDriftWatch:
     def _absorb(self, values: np.ndarray, tags: tuple, codes: np.ndarray, times: np.ndarray) -> None:
         """Takes rows that lie within one block."""
         progress, labels = self._progress, codes.tolist()
-        if max(labels) >= progress.classes:
-            progress.classes, progress.fresh = max(labels) + 1, progress.rows // BLOCK * BLOCK
+        if max(labels) >= progress.classes or tags != self._forest.tags:
+            progress.classes = max(progress.classes, max(labels) + 1)
+            progress.fresh = progress.rows // BLOCK * BLOCK
         progress.rows += len(labels)
+        verdicts = [copy.test(values, codes) for copy in self._copies]
         if self._open:
             self._open.hits += int(np.sum(self._forest.predict_learn(values, labels, tags) == codes))
-            for index, judge in enumerate([self._copies[0], *(past.judge for past in self._concepts)]):
-                self._open.misses[index] += int(np.sum(judge.predict(values) != codes))
+            for index, verdict in enumerate(
+                [verdicts[0], *(past.judge.test(values, codes) for past in self._concepts)]
+            ):
+                self._open.misses[index] += int(np.sum(verdict != codes))
         else:
             self._forest.learn(values, labels, tags)
-        if self._copies:
-            judge = self._copies[0]
-            for label, predicted, time in zip(
-                labels, judge.predict(values).tolist(), times.tolist(), strict=True
-            ):
-                progress.excess[-1] += self._sum.add(label, predicted if label in judge.known else None, time)
+        if verdicts:
+            for label, predicted, time in zip(labels, verdicts[0].tolist(), times.tolist(), strict=True):
+                progress.excess[-1] += self._sum.add(label, predicted, time, self._copies[0])
                 progress.judge_misses += predicted != label
 
     def _decide(self, time: int) -> list[Alert]:
@@ -147,12 +148,23 @@ class ModelDriftWatch:
             1 + age / _SPAN, 64
         )
         if self._sum.evidence < 1:
-            self._sum.settle()
             progress.accuracy = self.accuracy or 0.0
+            self._sum.settle()
+            for copy in self._copies:
+                copy.settle()
         # Ever longer gaps let a slow drift add up. A judge renewed within a run would only repeat its label.
-        due = progress.rows - progress.frozen >= max(_SPAN, age // 3) and self._sum.run_length <= BLOCK
-        if not self._copies or (due and self._sum.evidence < ALARM / 4):
-            self._copies, progress.frozen = [*self._copies[-1:], self._forest.freeze()], progress.rows
+        spans = (progress.rows - progress.frozen) // max(_SPAN, age // 3)
+        if not self._copies:
+            self._renew([])
+        elif spans and self._sum.run <= BLOCK and self._sum.evidence < ALARM / 4:
+            judge, successor = self._copies[0], self._copies[-1]
+            if len(successor.sure) >= min(2, len(judge.sure)):
+                self._renew([successor])
+            elif spans >= 2:
+                self._renew([judge])
+
+    def _renew(self, kept: list[Judge]) -> None:
+        self._copies, self._progress.frozen = [*kept, self._forest.freeze()], self._progress.rows
 
     def _review(self, episode: _Episode, time: int) -> list[Alert]:
         progress = self._progress
@@ -175,9 +187,8 @@ class ModelDriftWatch:
         message = f"Accuracy has {reason} at {accuracy:.0%}; it was {progress.accuracy:.0%} before the change"
         left = _Concept(self._copies[0], progress.judge_rate, episode.onset)
         self._concepts = [*(past for past in self._concepts if past is not returned), left][-_CONCEPTS:]
-        self._copies, self._sum, self._open = [self._forest.freeze()], MissSum(), None
-        progress.fresh = progress.frozen = progress.rows
-        progress.excess = []
+        self._sum, self._open, progress.fresh, progress.excess = MissSum(), None, progress.rows, []
+        self._renew([])
         return [self._episodes.clear(time, reason, message, drift_type, **seen)]
 
     def _returned(self, episode: _Episode) -> _Concept | None:
@@ -197,7 +208,7 @@ class ModelDriftWatch:
             "labels": list(self._codes),
             "concepts": [[past.judge.state(), past.miss_rate, past.last_seen] for past in self._concepts],
             "copies": [copy.state() for copy in self._copies],
-            "sum": self._sum.state(),
+            "sum": msgspec.to_builtins(self._sum),
             "progress": msgspec.to_builtins(self._progress),
             "open": msgspec.to_builtins(self._open),
             "episodes": self._episodes.state(),
@@ -208,10 +219,10 @@ class ModelDriftWatch:
         self._codes = {label: code for code, label in enumerate(state["labels"])}
         shape = len(self._forest.tags), len(self._codes)
         self._concepts = [
-            _Concept(FrozenForest.from_state(judge, *shape), *rest) for judge, *rest in state["concepts"]
+            _Concept(Judge.from_state(judge, *shape), *rest) for judge, *rest in state["concepts"]
         ]
-        self._copies = [FrozenForest.from_state(copy, *shape) for copy in state["copies"]]
-        self._sum.restore(state["sum"])
+        self._copies = [Judge.from_state(copy, *shape) for copy in state["copies"]]
+        self._sum = msgspec.convert(state["sum"], MissSum)
         self._progress = msgspec.convert(state["progress"], _Progress)
         self._open = state["open"] and msgspec.convert(state["open"], _Episode)
         self._episodes.restore(state["episodes"])

@@ -8,7 +8,7 @@ import numpy as np
 
 from driftwarden.errors import StateError, UserError
 from driftwarden.models.cdmp.forest import storage
-from driftwarden.models.cdmp.forest.frozen import FrozenForest
+from driftwarden.models.cdmp.forest.judge import Judge
 from driftwarden.models.cdmp.forest.homes import ROWS, update_regions
 from driftwarden.models.cdmp.forest.stream import UNLABELLED, probabilities_of, review, run_rows
 from driftwarden.schemas.state import State
@@ -142,9 +142,9 @@ class CDMPClassifier:
             zip(self._classes, self.predict_proba([list(x.values())], tuple(x))[0].tolist(), strict=True)
         )
 
-    def freeze(self) -> FrozenForest:
-        """The voting trees as they are now. The copy predicts positions in `classes_`."""
-        return FrozenForest.of(self._forest)
+    def freeze(self) -> Judge:
+        """The voting trees as they are now."""
+        return Judge.of(self._forest)
 
     def state(self) -> State:
         """All that `from_state` needs. `schemas.state.pack` turns it into bytes."""
@@ -169,8 +169,12 @@ class CDMPClassifier:
             raise UserError(f"features must be numbers, with NaN for a missing one: {error}") from error
         if rows.ndim != 2:
             raise UserError(f"X must be rows x features, but has the shape {rows.shape}")
-        if tags is None:
-            tags = getattr(X, "columns", None)
+        if tags is None and hasattr(X, "columns"):
+            tags = tuple(X.columns)
+            if self._tags and tags != self._tags and set(tags).isdisjoint(self._tags):
+                raise UserError(
+                    f"none of X's columns is among the features learned, such as {self._tags[0]!r}"
+                )
         names = (self._tags or tuple(range(rows.shape[1]))) if tags is None else tuple(tags)
         if len(names) != rows.shape[1]:
             raise UserError(f"expected {len(names)} features, but X has {rows.shape[1]}")
@@ -195,11 +199,7 @@ class CDMPClassifier:
     def _admit(self, names: tuple[Hashable, ...], labels: Iterable[Hashable]) -> None:
         """Makes room for new features and classes, or refuses them all."""
         tags = tuple(dict.fromkeys(self._tags + names))
-        plain = [label.item() if isinstance(label, np.generic) else label for label in labels]
-        present = [
-            label for label in plain if label is not None and (label == label) is True
-        ]  # not NaN or NA
-        classes = list(dict.fromkeys(self._classes + present))
+        classes = list(dict.fromkeys([*self._classes, *map(_plain, filter(_is_label, labels))]))
         if len(classes) > MAX_CLASSES:
             raise UserError(
                 f"{len(classes)} different labels are more than the {MAX_CLASSES} classes allowed"
@@ -240,6 +240,16 @@ def arrange(rows: np.ndarray, names: tuple[Hashable, ...], wanted: tuple[Hashabl
 def _check_range(name: str, value: object, low: int, high: int) -> None:
     if not isinstance(value, int | np.integer) or not low <= value <= high:
         raise UserError(f"{name} must be a whole number from {low} to {high}, not {value!r}")
+
+
+def _is_label(label: Hashable) -> bool:
+    """False for None, NaN and pandas' NA."""
+    same = label == label
+    return label is not None and isinstance(same, bool | np.bool_) and bool(same)
+
+
+def _plain(label: Hashable) -> Hashable:
+    return label.item() if isinstance(label, np.number | np.bool_ | np.str_) else label
 
 
 def _hashable(saved: Any) -> Hashable:

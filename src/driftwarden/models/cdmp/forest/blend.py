@@ -111,3 +111,13 @@ def _follow_moments(moments: np.ndarray, values: np.ndarray) -> None:
             variance = (1 - share) * (moments[VARIANCE, feature] + share * gap * gap)
             moments[VARIANCE, feature] = variance if variance > 1e-70 else 0.0
             moments[SCALE, feature] = 1 / math.sqrt(variance) if variance > 1e-70 else 0.0
+
+
+@lean_kernel
+def soften(forest: Forest) -> None:
+    """For one tree's sudden drift. A linear model that stayed sure of itself would take the change for noise."""
+    factor = np.float32(0.05 ** (1 / len(forest.seats)))
+    for label in range(forest.head[0]["classes"]):
+        for feature in range(forest.slopes.shape[1]):
+            slope = forest.slopes[label, feature]
+            forest.slopes[label, feature] = slope * factor if abs(slope) > 1e-9 else 0

@@ -1,70 +1,69 @@
-"""Whether a frozen forest has begun to miss more rows than it used to, and the shape of that rise."""
+"""Whether a judge has begun to miss more rows than it used to, and the shape of that rise."""
 
 import math
 
 import numpy as np
+from msgspec import Struct
 
-from driftwarden.schemas.state import State
+from driftwarden.models.cdmp.forest.judge import Judge
 
 ALARM = 14.0  # a log likelihood ratio
 _ODDS = 2.0  # the rise in the odds of a miss that is tested for
 _LOWEST_RATE = 0.05
-_RELIABLE = 0.3  # the miss rate below which a class counts deep within a run of one label
-_RUN_START, _DEEP_WEIGHT = 4, 1 / 8
+_LONG_RUN = 4  # rows of one label
+_RUN_WEIGHT = 1 / 8
 
 
-class MissSum:
+class _Class(Struct):
+    weight: float = 0.0  # of its rows so far
+    rate: float = 0.0  # of misses
+    usual: float = 1.0  # an upper bound on that rate, from when there was no evidence
+    run: int = _LONG_RUN + 1  # the length of its previous run
+
+
+class MissSum(Struct):
     """Page's cumulative sum over the misses, each judged by the usual miss rate of its own class.
 
-    So a change in how common the classes are is no evidence, and nor is a class that is new or was never
-    told apart well. Rows deep within a run of one label repeat each other, and count for less.
+    So a change in how common the classes are is no evidence, and nor is a class that is new. Rows in long
+    runs of one label repeat each other: they count for less, and only between classes that are clearly apart.
     """
 
-    def __init__(self) -> None:
-        self.evidence = 0.0
-        self.onset = 0  # the time of the first row behind the evidence
-        self.rows = 0  # since then
-        self._run = [-1, 0]  # the class and length of the present run
-        self._rates: list[list[float]] = []  # for each class, the weight of its rows and their miss rate
-        self._expected: list[float] = []  # upper bounds on those rates, from when there was no evidence
+    evidence: float = 0.0
+    onset: int = 0  # the time of the first row behind the evidence
+    rows: int = 0  # since then
+    label: int = 0  # of the present run
+    run: int = 0  # its length
+    classes: list[_Class] = []
 
-    @property
-    def run_length(self) -> int:
-        return self._run[1]
-
-    def add(self, label: int, predicted: int | None, time: int) -> float:
-        """Takes a row, with None if the forest cannot judge it. Returns the miss less its usual rate."""
-        self._run = [label, self._run[1] + 1 if label == self._run[0] else 1]
-        while len(self._rates) <= max(label, predicted or 0):
-            self._rates.append([0.0, 0.0])
-            self._expected.append(1.0)
+    def add(self, label: int, predicted: int, time: int, judge: Judge) -> float:
+        """Takes a row that the judge has predicted. Returns its miss less the usual rate, if it counts."""
+        while len(self.classes) <= max(label, predicted):
+            self.classes.append(_Class())
+        if label != self.label:
+            self.classes[self.label].run, self.label, self.run = self.run, label, 0
         if self.evidence == 0:
             self.onset, self.rows = time, 0
+        self.run += 1
         self.rows += 1
-        if predicted is None:
+        if label not in judge.known:
             return 0.0
-        deep, missed, rate = self._run[1] > _RUN_START, predicted != label, self._rates[label]
-        weight, expected = _DEEP_WEIGHT if deep else 1.0, self._expected[label]
-        rate[0] += weight
-        rate[1] += (missed - rate[1]) * 3 * weight / (rate[0] + 2 * weight)  # early rows fade
-        if self._expected[predicted] == 1 or (deep and max(expected, self._expected[predicted]) > _RELIABLE):
+        own, missed = self.classes[label], predicted != label
+        in_run = self.run > _LONG_RUN or own.run > _LONG_RUN
+        weight = _RUN_WEIGHT if in_run else 1.0
+        own.weight += weight
+        own.rate += (missed - own.rate) * 3 * weight / (own.weight + 2 * weight)  # early rows fade
+        if self.classes[predicted].usual == 1 or (in_run and not {label, predicted} <= judge.sure):
             return 0.0
-        ratio = (_ODDS if missed else 1.0) / (1 + (_ODDS - 1) * expected)
+        ratio = (_ODDS if missed else 1.0) / (1 + (_ODDS - 1) * own.usual)
         self.evidence = max(0.0, self.evidence + weight * math.log(ratio))
-        return missed - expected
+        return missed - own.usual
 
     def settle(self) -> None:
         """Takes the rates so far as the usual ones."""
-        self._expected = [
-            min(1.0, max(_LOWEST_RATE, rate + math.sqrt(rate * (1 - rate) / n) + 2 / n)) if n else 1.0
-            for n, rate in self._rates
-        ]
-
-    def state(self) -> State:
-        return {name: np.array(value).tolist() for name, value in vars(self).items()}
-
-    def restore(self, state: State) -> None:
-        vars(self).update({name: np.array(state[name]).tolist() for name in vars(self)})
+        for own in self.classes:
+            if own.weight:
+                doubt = 2 * math.sqrt(own.rate * (1 - own.rate) / own.weight) + 2 / own.weight
+                own.usual = min(1.0, max(_LOWEST_RATE, own.rate + doubt))
 
 
 def fit_rise(series: np.ndarray) -> tuple[int, int]:

@@ -9,8 +9,8 @@ import numpy as np
 
 from driftwarden.models.cdmp.forest.layout import BINS, Forest, lean_kernel
 
-BOUND = 3.0  # what a cut must gain, in the units of `_best_cut`
-_PROMISING = 0.7 * BOUND  # a first cut with this gain gets a second look
+_BOUND = 1.3  # what a cut must gain, in the units of `_best_cut`, if one feature is tried
+_PROMISING = 0.7  # of the bound: a first cut that gains this much gets a second look
 POSITIONS = 0  # the row of `Forest.integers` with the window positions of the leaf's rows
 _CLASSES, _BIN, _FEATURES, _RENUMBERED = range(1, 5)
 _COLUMN, _PIVOTS, _LOW, _HIGH = range(4)  # rows of `Forest.reals`
@@ -33,7 +33,9 @@ def best_split(forest: Forest, n: int) -> tuple[int, float]:
         return -1, 0.0
     varying = _varying(forest, n)
     best, chosen, low, high = 0.0, -1, np.float32(0), np.float32(0)
-    for tried in range(min(varying, int(2 * math.sqrt(varying) + 0.5))):
+    to_try = min(varying, max(int(2 * math.sqrt(varying) + 0.5), varying // 4))
+    bound = _BOUND + math.log(max(to_try, 1))  # each feature is one more chance to pass by luck
+    for tried in range(to_try):
         pick = tried + draw(head, varying - tried)
         feature, features[pick] = features[pick], features[tried]
         _load(forest, n, feature)
@@ -43,9 +45,9 @@ def best_split(forest: Forest, n: int) -> tuple[int, float]:
         gain, cut = _best_cut(forest, n, classes, n_pivots)
         if gain > best:
             best, chosen = gain, feature
-            if gain >= _PROMISING:
+            if gain >= _PROMISING * bound:
                 low, high = _around(forest, n_pivots, cut)
-    if best < _PROMISING:
+    if best < _PROMISING * bound:
         return -1, 0.0
 
     # A second look at the winner, with all the pivots near the first cut.
@@ -56,7 +58,7 @@ def best_split(forest: Forest, n: int) -> tuple[int, float]:
             pivots[n_pivots] = column[row]
             n_pivots += 1
     gain, cut = _best_cut(forest, n, classes, n_pivots)
-    if gain < BOUND:
+    if gain < bound:
         return -1, 0.0
     low, high = np.float32(-np.inf), np.float32(np.inf)
     for row in range(n):

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from driftwarden.models.cdmp.forest.adwin import CLOCK, observe, restart, strongest_cut
-from driftwarden.models.cdmp.forest.blend import BLEND, correct, vote
+from driftwarden.models.cdmp.forest.blend import BLEND, correct, soften, vote
 from driftwarden.models.cdmp.forest.layout import NEVER, Forest, lean_kernel
 from driftwarden.models.cdmp.forest.pool import RECENT_ROWS, free_place, recall
 from driftwarden.models.cdmp.forest.trees import learn, plant, replay
@@ -104,6 +104,8 @@ def review(forest: Forest) -> None:
         if seat["evidence"] > DRIFT:
             head["drifts"] += 1
             since = min(seat["since"], len(forest.labels), _LONGEST_REPLAY)
+            if since < RECENT_ROWS:
+                soften(forest)
             _replace(forest, index, recall(forest, seat["tree"], since), since)
         elif seat["began"] != NEVER and head["rows"] - seat["began"] >= RECENT_ROWS:
             # The drift was found on too few rows to tell the pooled trees apart. Now there are enough.

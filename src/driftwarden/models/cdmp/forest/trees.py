@@ -15,6 +15,7 @@ _RECENT_RATE = 0.4  # the weight of a leaf's newest row in its recent shares
 _ACCURACY_ROWS = 256
 _FIRST_PATIENCE, _LAST_PATIENCE = 4, 64
 _FEWEST = 6  # rows to split
+_COMMON_TO_RARE = 4  # the ratio that thinning aims at
 _SKIPPED = 10  # a tree leaves out one row in so many, so that the trees differ
 
 
@@ -110,22 +111,41 @@ def _clear(forest: Forest, place: int, leaf: int) -> None:
 
 @lean_kernel
 def _try_split(forest: Forest, seat: int, leaf: int, now: int) -> None:
-    place, mask = forest.seats[seat]["tree"], len(forest.labels) - 1
-    tree, node, positions = forest.trees[place], forest.nodes[place, leaf], forest.integers[POSITIONS]
+    place = forest.seats[seat]["tree"]
+    node = forest.nodes[place, leaf]
     node["misses"], node["patience"] = 0, min(3 * node["patience"] // 2, _LAST_PATIENCE)
-    if tree["n_nodes"] + 2 > forest.nodes.shape[1]:
+    if forest.trees[place]["n_nodes"] + 2 > forest.nodes.shape[1]:
         return
-    n, row, gap = 0, now, 1
-    while gap and n < SAMPLE and row >= forest.head[0]["rows"] - len(forest.labels):
-        positions[n] = row & mask
-        n += forest.labels[row & mask] >= 0
-        gap = forest.links[seat, row & mask]
-        row -= gap
+    # A rare class would be lost among a few hundred rows, so the common one is thinned to reach further back.
+    share = forest.shares[place, leaf, LASTING, node["best"]]
+    thinning = (
+        int(min(share / max(1 - share, 1e-3) / _COMMON_TO_RARE, 16)) if node["weight"] >= _LASTING_ROWS else 0
+    )
+    n = _gather(forest, seat, now, node["best"], thinning)
     if n < _FEWEST:
         return
     feature, threshold = best_split(forest, n)
     if feature >= 0:
-        _split(forest, seat, leaf, feature, threshold, n, now)
+        _split(
+            forest, seat, leaf, feature, threshold, _gather(forest, seat, now, -1, 0) if thinning else n, now
+        )
+
+
+@lean_kernel
+def _gather(forest: Forest, seat: int, row: int, common: int, thinning: int) -> int:
+    """Lists a leaf's rows from `row` back, passing over `thinning` of the common class for each one taken."""
+    positions, mask = forest.integers[POSITIONS], len(forest.labels) - 1
+    n, gap, passed, oldest = 0, 1, 0, forest.head[0]["rows"] - len(forest.labels)
+    while gap and n < SAMPLE and row >= oldest:
+        label = forest.labels[row & mask]
+        positions[n] = row & mask
+        if label == common and passed < thinning:
+            passed += 1
+        else:
+            n, passed = n + (label >= 0), 0 if label == common else passed
+        gap = forest.links[seat, row & mask]
+        row -= gap
+    return n
 
 
 @lean_kernel
