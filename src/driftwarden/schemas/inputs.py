@@ -89,6 +89,16 @@ def sensors_from_json(document: Any, message: Message) -> Row | Waveform:
     return waveform_from_json(document, asset)
 
 
+def row_to_json(samples: Samples) -> bytes:
+    """The first row of a wide block, which must hold no BAD value."""
+    row = {
+        "asset": samples.asset,
+        "time": iso(samples.times[0]),
+        "values": dict(zip(samples.tags, samples.values[0].tolist(), strict=True)),
+    }
+    return msgspec.json.encode(row | {"label": samples.labels[0]} if samples.labels else row)
+
+
 def waveform_from_json(document: dict[str, Any], asset: str) -> Waveform:
     form = _convert(document, _JsonWaveform, "waveform")
     with np.errstate(over="ignore"):

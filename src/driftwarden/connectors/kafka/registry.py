@@ -8,8 +8,9 @@ from typing import Any
 
 import fastavro
 
-from driftwarden.connectors.kafka.settings import KafkaSettings, read_secret
+from driftwarden.connectors.kafka.settings import KafkaSettings
 from driftwarden.connectors.kafka.topics import Topics
+from driftwarden.connectors.security import client_tls_context, read_password
 from driftwarden.errors import UserError
 from driftwarden.schemas.avro import RegistryUnavailable, Schema, SchemaLookup, schema_text
 from driftwarden.schemas.encoding import encode_output
@@ -54,10 +55,7 @@ class Registry:
         except ImportError as error:
             raise UserError("kafka.registry needs: pip install 'driftwarden[registry]'") from error
         self._library, self._settings = schema_registry, settings
-        try:
-            self._client = schema_registry.SchemaRegistryClient(_client_config(settings))
-        except OSError as error:
-            raise UserError(f"cannot use the files that kafka.registry names: {error}") from error
+        self._client = schema_registry.SchemaRegistryClient(_client_config(settings))
         self._schemas: dict[int | str, Schema] = {}
         self._refusals: dict[int | str, str] = {}
         self._refusals_since = time.monotonic()
@@ -132,6 +130,8 @@ class Registry:
 
 
 def _client_config(settings: RegistrySettings) -> dict[str, Any]:
+    # For its clear errors.
+    client_tls_context("kafka.registry", settings.ca_file, settings.certificate_file, settings.key_file, None)
     files = {
         "ssl.ca.location": settings.ca_file,
         "ssl.certificate.location": settings.certificate_file,
@@ -140,10 +140,6 @@ def _client_config(settings: RegistrySettings) -> dict[str, Any]:
     config: dict[str, Any] = {"url": settings.url, "timeout": _TIMEOUT, "max.retries": 0}
     config |= {key: str(path) for key, path in files.items() if path}
     if settings.username:
-        password = read_secret(settings.password_file, PASSWORD_VARIABLE)
-        if not password:
-            raise UserError(
-                f"kafka.registry.username needs a password: set {PASSWORD_VARIABLE} or kafka.registry.password_file"
-            )
+        password = read_password("kafka.registry", settings.password_file, PASSWORD_VARIABLE)
         config["basic.auth.user.info"] = f"{settings.username}:{password}"
     return config

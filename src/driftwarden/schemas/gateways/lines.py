@@ -19,7 +19,6 @@ _LINE = re.compile(rf"((?:[^\\ ]|\\.)++) ++({_FIELDS})(?: ++(-?[0-9]{{1,19}}))?"
 _TAG = re.compile(rf",({_NAME})=((?:[^\\, ]|\\.)++)")
 _SERIES = re.compile(rf"((?:[^\\, ]|\\.)++)((?:{_TAG.pattern})*+)")
 _ESCAPE = re.compile(r'\\([\\,= "])')
-_INTEGER = re.compile(r"-?[0-9]+[iu]")
 _BOOLEANS = dict.fromkeys(("t", "T", "true", "True", "TRUE"), True) | dict.fromkeys(
     ("f", "F", "false", "False", "FALSE"), False
 )
@@ -47,9 +46,10 @@ def _plain_point(line: str) -> dict[str, Any] | None:
         return None
     fields = f"{parts[1]},".replace("i,", ",")[:-1].replace("=", '":').replace(",", ',"')
     try:
-        return {**_series(parts[0]), "fields": _decode_numbers(f'{{"{fields}}}'), "timestamp": int(parts[2])}
+        numbers = _decode_numbers(f'{{"{fields}}}')
     except msgspec.DecodeError:
         return None
+    return None if "" in numbers else {**_series(parts[0]), "fields": numbers, "timestamp": int(parts[2])}
 
 
 def _point(line: str) -> dict[str, Any]:
@@ -73,7 +73,7 @@ def _field_value(text: str) -> float | bool | str:
     if text.startswith('"'):
         return re.sub(r'\\([\\"])', r"\1", text[1:-1]) if "\\" in text else text[1:-1]
     try:
-        return float(text[:-1] if text[-1] in "iu" and _INTEGER.fullmatch(text) else text)
+        return float(text[:-1] if text[-1] in "iu" else text)
     except ValueError:
         return _BOOLEANS.get(text, text)
 

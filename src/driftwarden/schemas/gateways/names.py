@@ -19,7 +19,7 @@ _PLACE = re.compile(r"\{([^{}]+)\}")
 
 
 class Names:
-    """`of(field, key(...))` gives (asset, tag), or None for a value to skip. Names repeat, so it is cached."""
+    """`of(field, key(...))` gives (asset, tag), or None for a value to skip. It is cached."""
 
     def __init__(self, gateway: GatewaySettings) -> None:
         self._pattern = re.compile(gateway.pattern) if gateway.pattern else None

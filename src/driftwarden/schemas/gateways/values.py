@@ -123,7 +123,7 @@ def _parsed_time(value: str) -> datetime | Decimal:
         return Decimal(value)
     try:
         return msgspec.convert(value, datetime)  # rounds nanoseconds as the decoder of JSON rows does
-    except msgspec.ValidationError:
+    except (msgspec.ValidationError, UnicodeError):
         try:
             return datetime.fromisoformat(value)
         except ValueError:
