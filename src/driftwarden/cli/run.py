@@ -26,11 +26,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> None:
     from driftwarden.cli.pipeline import run_pipeline
     from driftwarden.cli.recordings import recordings
-    from driftwarden.cli.tail import describe, printable
+    from driftwarden.cli.lines import describe, printable
     from driftwarden.connectors.files import read_truth
 
     settings = load_settings(args)
-    truth = read_truth(args.truth) if args.truth else []
+    truth = read_truth(args.truth, settings.files) if args.truth else []
     results = run_pipeline(recordings(args.files, args.labels, settings.files), settings, args.out, truth)
     for alert in results.alerts[:_SHOWN_ALERTS]:
         print(describe(alert))

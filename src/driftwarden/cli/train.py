@@ -34,7 +34,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> None:
     from driftwarden.cli.recordings import recordings
-    from driftwarden.cli.tail import printable
+    from driftwarden.cli.lines import printable
 
     settings = load_settings(args)
     if any(path and args.out.resolve() == path.resolve() for path in (*args.files, args.labels, args.config)):
@@ -46,8 +46,9 @@ def main(args: argparse.Namespace) -> None:
 def train(records: Iterable["Input | Reject"], settings: Settings, out: Path) -> "FaultModel":
     from tqdm import tqdm
 
+    from driftwarden.cli.recordings import progress_bar
     from driftwarden.cli.results import describe_reject
-    from driftwarden.cli.tail import printable
+    from driftwarden.cli.lines import printable
     from driftwarden.schemas.outputs import Reject
     from driftwarden.stages.faults.model import FaultModel
     from driftwarden.stages.rows.recorded import labelled_runs
@@ -67,9 +68,9 @@ def train(records: Iterable["Input | Reject"], settings: Settings, out: Path) ->
         report(problem)
     if not runs:
         raise UserError("no row has a label: give the files a `label` column, or use --labels FILE")
-    with tqdm(total=100, desc="Training", disable=None, leave=False, bar_format="{l_bar}{bar}| {elapsed}") as bar:
+    with progress_bar("Training") as bar:
         diagnosis = settings.for_asset(runs[0].asset).diagnosis
-        model = FaultModel.fit(runs, diagnosis, lambda share: bar.update(100 * share - bar.n))
+        model = FaultModel.fit(runs, diagnosis, lambda share: bar.update(share - bar.n))
     out.parent.mkdir(parents=True, exist_ok=True)
     partial = out.with_name(out.name + ".partial")  # a worker that starts now must not find half a model
     partial.write_bytes(model.to_bytes())

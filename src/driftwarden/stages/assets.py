@@ -29,21 +29,20 @@ class PerAsset(Generic[W]):
             self._watches[asset] = self._make(asset)
         return self._watches[asset]
 
-    def _part(self, key: str) -> Savable:
-        return self._watch(key) if key not in self._watches else self._watches[key]
-
     def take_changed(self) -> set[str]:
         changed, self._changed = self._changed, set()
         return changed
 
     def save(self, key: str) -> bytes:
-        return pack(self._kind, self._part(key).state())
+        return pack(self._kind, self._watches[key].state())
 
     def restore(self, key: str, blob: bytes) -> None:
+        """After a `StateError` the key is as if it had never been seen."""
+        watch = self._make(key)
         try:
-            self._part(key).restore(unpack(self._kind, blob))
+            watch.restore(unpack(self._kind, blob))
         except StateError as error:
             raise StateError(f"asset {key}: {error}") from error
         except (KeyError, TypeError, IndexError, ValueError) as error:
             raise StateError(f"asset {key}: the {self._kind} is damaged ({error!r})") from error
-        self._changed.discard(key)
+        self._watches[key] = watch

@@ -1,8 +1,10 @@
 """One asset's way through the diagnosis stage: fault classes, its open episodes, shelving and status."""
 
+from collections.abc import Sequence
+
 import msgspec
 
-from driftwarden.schemas.outputs import Alert, Diagnosis, Health, Kind, Status
+from driftwarden.schemas.outputs import Alert, Diagnosis, Health, Kind, Status, stable_id
 from driftwarden.schemas.records import Command, Condition, Labelled, Record, Rows
 from driftwarden.schemas.state import State
 from driftwarden.schemas.times import to_datetime, to_micros
@@ -44,7 +46,11 @@ class AssetDesk:
         if isinstance(record, Labelled):
             return self._publish(self._faults.learn(record), now)
         if isinstance(record, Condition):
+            started_afresh = record.rows < self._condition.rows
             self._condition, self._time = record, record.time
+            if started_afresh:
+                lost = [_reset(alert) for alert in self.open.values() if alert.kind != "fault"]
+                return [*self._publish(lost, now), self._status(now)]
         elif record.action == "shelve" and record.duration:
             self._shelf.until = record.time + record.duration
         else:
@@ -57,7 +63,7 @@ class AssetDesk:
     def unshelve(self, now: int | None) -> list[Record]:
         return [*self._shelf.end(), self._status(now)]
 
-    def _publish(self, found: list[Diagnosis | Alert], now: int | None) -> list[Record]:
+    def _publish(self, found: Sequence[Diagnosis | Alert], now: int | None) -> list[Record]:
         results: list[Record] = []
         for record in found:
             if isinstance(record, Diagnosis):
@@ -119,3 +125,14 @@ class AssetDesk:
         self._time = state["time"]
         self._condition = msgspec.convert(state["condition"], Condition)
         self.open = msgspec.convert(state["open"], dict[Kind, Alert])
+
+
+def _reset(alert: Alert) -> Alert:
+    """The clear of an episode that the drift stage no longer knows."""
+    return msgspec.structs.replace(
+        alert,
+        id=stable_id(alert.id, "reset"),
+        state="cleared",
+        reason="reset",
+        message="The asset was started afresh, and this episode is no longer followed.",
+    )

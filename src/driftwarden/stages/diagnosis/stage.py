@@ -13,10 +13,13 @@ from driftwarden.schemas.records import (
     Silence,
     Tick,
 )
-from driftwarden.stages.assets import PerAsset, Savable
+from driftwarden.schemas.state import pack, unpack
+from driftwarden.stages.assets import PerAsset
 from driftwarden.stages.diagnosis.asset import AssetDesk
 from driftwarden.stages.diagnosis.outages import Outages
 from driftwarden.stages.settings import ModelFor, SettingsFor
+
+_FLEET_STATE = "fleet state"
 
 
 class DiagnosisStage(PerAsset[AssetDesk]):
@@ -60,8 +63,14 @@ class DiagnosisStage(PerAsset[AssetDesk]):
     def finish(self) -> list[Record]:
         return []
 
-    def _part(self, key: str) -> Savable:
-        return self._outages if key == FLEET else super()._part(key)
+    def save(self, key: str) -> bytes:
+        return pack(_FLEET_STATE, self._outages.state()) if key == FLEET else super().save(key)
+
+    def restore(self, key: str, blob: bytes) -> None:
+        if key == FLEET:
+            self._outages.restore(unpack(_FLEET_STATE, blob))
+        else:
+            super().restore(key, blob)
 
     def is_replay(self, asset: str) -> bool:
         return self._watches[asset].is_replay if asset in self._watches else self._outages.replay
