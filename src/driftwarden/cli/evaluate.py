@@ -41,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from driftwarden.cli.tail import printable
+    from driftwarden.cli.lines import printable
     from driftwarden.connectors.files import read_truth
     from driftwarden.simulators.scoring import score
 

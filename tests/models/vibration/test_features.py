@@ -36,7 +36,7 @@ def test_a_tone_has_its_textbook_figures(rate):
     for name, power in (powers | {"velocity": 2 / (2 * np.pi * 111.3) ** 2}).items():
         assert features[f"{name}_db"] == pytest.approx(10 * np.log10(power), abs=0.05), name
     assert features["centroid_hz"] == pytest.approx(111.3, abs=0.5)
-    assert features["band_1280_1810_db"] < -90
+    assert features["band_1280_1437_db"] < -90
 
 
 def test_the_time_features_equal_those_of_the_plain_samples():

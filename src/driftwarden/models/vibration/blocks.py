@@ -10,7 +10,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy import fft
 
-BAND_EDGES = (10, 20, 40, 80, 160, 320, 640, 905, 1280, 1810, 2560, 3620, 5120, 10_240, 20_480, 40_960)
+BAND_EDGES = (
+    *(10, 20, 40, 80, 160, 320, 640, 905),
+    *(round(1280 * 2 ** (sixth / 6)) for sixth in range(12)),  # defects differ in the resonances they ring
+    *(5120, 10_240, 20_480, 40_960),
+)
 MAIN_BAND = (10, 5120)  # of the time features; a 12 kHz recording holds it
 VELOCITY_BAND = (10, 1000)  # as in ISO 20816
 ENVELOPE_BANDS = ((1280, 5120), (5120, 20_480))
