@@ -41,15 +41,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from driftwarden.cli.subscribe import subscribe
     from driftwarden.connectors.bridges.feed import Feed, starts
+    from driftwarden.connectors.kafka.subscriber import Subscriber
 
     settings = load_settings(args)
     if find_spec(_PROTOCOLS[args.protocol][0]) is None:
         raise UserError(f"this bridge is an extra: pip install 'driftwarden[{args.protocol}]'")
     logging.basicConfig(format="%(asctime)s %(message)s")
     group = f"bridge.{args.protocol}.{getattr(settings.bridges, args.protocol).name}"
-    with subscribe(settings, starts(settings.bridges), group) as subscriber:
+    with Subscriber(settings.kafka, starts(settings.bridges), group) as subscriber:
         stop = threading.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: stop.set())

@@ -24,9 +24,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from driftwarden.cli.subscribe import subscribe
     from driftwarden.connectors.dashboard import Dashboard
-    from driftwarden.connectors.kafka.subscriber import Start
+    from driftwarden.connectors.kafka.subscriber import Start, Subscriber
     from driftwarden.report.live import LiveFleet
     from driftwarden.schemas.outputs import Alert, Diagnosis, Reject, Status
 
@@ -35,11 +34,16 @@ def main(args: argparse.Namespace) -> None:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     fleet = LiveFleet(settings.kafka.namespace, settings.bridges.stale_after)
     fleet.problem = "Reading the topics. This is not yet the present."
-    starts = {Status: Start(), Alert: Start(_PAST), Diagnosis: Start(_PAST), Reject: Start(_PAST_REJECTS)}
+    starts: dict[type, Start] = {
+        Status: Start(),
+        Alert: Start(_PAST),
+        Diagnosis: Start(_PAST),
+        Reject: Start(_PAST_REJECTS),
+    }
     with (
         suppress(KeyboardInterrupt),
         Dashboard(fleet, args.host, args.port) as server,
-        subscribe(settings, starts) as subscriber,
+        Subscriber(settings.kafka, starts) as subscriber,
     ):
         threading.Thread(target=server.serve_forever, daemon=True).start()
         if not server.is_private:

@@ -49,8 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from driftwarden.cli.subscribe import subscribe
-    from driftwarden.connectors.kafka.subscriber import Start
+    from driftwarden.connectors.kafka.subscriber import Start, Subscriber
 
     settings = load_settings(args)
     logging.basicConfig(format="driftwarden: %(message)s")
@@ -59,7 +58,7 @@ def main(args: argparse.Namespace) -> None:
         kind: Start() if args.all or kind is Status else Start(last=searched)
         for kind in args.topics or [Alert]
     }
-    with suppress(KeyboardInterrupt), subscribe(settings, starts) as subscriber:
+    with suppress(KeyboardInterrupt), Subscriber(settings.kafka, starts) as subscriber:
         if subscriber.missing and args.no_follow:
             sys.exit(1)
         printer = _Printer(args, settings.bridges.stale_after)

@@ -23,7 +23,9 @@ def asset_detail(story: Story, detector: "CDMPDetector | None" = None, allowance
     buckets = min(max(allowance // _USUAL_CURVES, FEWEST_BUCKETS), MOST_BUCKETS)
     curves = story.curves.thinned(buckets)
     steps = [step for episode in story.episodes.values() for step in episode.steps]
-    involved = dict.fromkeys(tag.name for step in steps for tag in step.tags[:CLOSEUP_TAGS])
+    involved: dict[Hashable, None] = dict.fromkeys(
+        tag.name for step in steps for tag in step.tags[:CLOSEUP_TAGS]
+    )
     drawn = [name for name in {**involved, **curves.columns} if name in curves.columns]
     drawn = drawn[: min(max(allowance // buckets, len(involved)), MOST_CURVES)]
     bands = _bands(detector)

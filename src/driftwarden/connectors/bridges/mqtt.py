@@ -75,8 +75,8 @@ class MqttBridge:
             self._client.disconnect()
             self._client.loop_stop()
             raise UserError(
-                f"{place} did not accept the bridge ({self._refusal or 'no answer'}; {tls}): check the login, "
-                f"{_TABLE}.tls and {_TABLE}.version"
+                f"{place} did not accept the bridge ({self._refusal or 'no answer'}; {tls}): "
+                f"check the login, {_TABLE}.tls and {_TABLE}.version"
             )
         return self
 

@@ -36,12 +36,10 @@ _ENCRYPTED = [
 
 
 class _ReadOnly(SimpleRoleRuleset):
-    _ALLOWED = {ua.NodeId(request) for request in USER_TYPES} - {
-        ua.NodeId(ua.ObjectIds.WriteRequest_Encoding_DefaultBinary)
-    }
+    _ALLOWED = set(USER_TYPES) - {ua.ObjectIds.WriteRequest_Encoding_DefaultBinary}
 
     def check_validity(self, user: User, action_type_id: ua.NodeId, body: object) -> bool:
-        return user.role == UserRole.User and action_type_id in self._ALLOWED
+        return user.role == UserRole.User and action_type_id.Identifier in self._ALLOWED
 
 
 class _Login:

@@ -1,6 +1,7 @@
 """The OPC UA address space: Objects/driftwarden/{live,replay}/ASSET with its variables, and alert events."""
 
 from datetime import UTC, datetime
+from typing import Any
 
 from asyncua import Server, ua
 from asyncua.common.event_objects import BaseEvent
@@ -37,7 +38,7 @@ _EVENT_FIELDS = {  # with the key of each in a flat alert
     "Assets": ("assets", _TEXT),
     "Replay": ("replay", _FLAG),
 }
-_SERVER = ua.NodeId(ua.ObjectIds.Server)
+_SERVER = ua.NodeId(ua.Int32(ua.ObjectIds.Server))
 
 
 class FleetNodes:
@@ -72,7 +73,7 @@ class FleetNodes:
         folder = self._id(branch(replay))
         source = folder if alert.assets else self._id(await self._asset(alert.asset, replay))
         flat = flat_alert(alert, replay)
-        event = BaseEvent(source, str(flat["message"]), alert.severity)
+        event: Any = BaseEvent(source, str(flat["message"]), alert.severity)
         event.EventId, event.EventType = alert.id.encode(), self._id(EVENT_TYPE)
         event.SourceName, event.Time, event.ReceiveTime = alert.asset, alert.time, datetime.now(UTC)
         for name, (key, variant) in _EVENT_FIELDS.items():
@@ -99,8 +100,8 @@ class FleetNodes:
         return path
 
     async def _write(self, path: str, value: ua.Variant | None) -> None:
-        quality = ua.StatusCode(ua.StatusCodes.BadNoCommunication if value is None else ua.StatusCodes.Good)
-        now = datetime.now(UTC)
+        quality = ua.StatusCode("BadNoCommunication" if value is None else "Good")
+        now = ua.DateTime.now(UTC)
         data = ua.DataValue(value or ua.Variant(), quality, SourceTimestamp=now, ServerTimestamp=now)
         await self._server.write_attribute_value(self._id(path), data)
 

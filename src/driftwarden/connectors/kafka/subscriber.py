@@ -5,7 +5,7 @@ It reads every partition itself and joins no group, so it needs no rebalance and
 
 import logging
 import time
-from collections import OrderedDict
+from collections import OrderedDict, deque
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any, NamedTuple, Self
@@ -13,10 +13,11 @@ from typing import Any, NamedTuple, Self
 from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from driftwarden.connectors.kafka.clients import check_reachable, client_config
+from driftwarden.connectors.kafka.registry import schema_lookup
 from driftwarden.connectors.kafka.settings import KafkaSettings
 from driftwarden.connectors.kafka.topics import Topics
 from driftwarden.errors import UserError
-from driftwarden.schemas.avro import SchemaLookup
+from driftwarden.schemas.avro import RegistryUnavailable
 from driftwarden.schemas.encoding import decode_output
 from driftwarden.schemas.gateways.messages import REPLAY_HEADER
 from driftwarden.schemas.outputs import Alert, Diagnosis, Reject, Status
@@ -52,17 +53,11 @@ class Received(NamedTuple):
 
 
 class Subscriber:
-    def __init__(
-        self,
-        kafka: KafkaSettings,
-        starts: Mapping[type, Start],
-        group: str = "readers",
-        schema_lookup: SchemaLookup | None = None,
-    ) -> None:
+    def __init__(self, kafka: KafkaSettings, starts: Mapping[type, Start], group: str = "readers") -> None:
         """`starts` has the kinds of record to read. `group` follows the namespace in the group's id."""
         check_reachable(kafka)
         topics = Topics(kafka.namespace)
-        names = {
+        names: dict[type, str] = {
             Alert: topics.alerts,
             Diagnosis: topics.diagnoses,
             Status: topics.status,
@@ -70,7 +65,7 @@ class Subscriber:
         }
         self._kinds: dict[str, Any] = {names[kind]: kind for kind in starts}
         self._starts = {names[kind]: start for kind, start in starts.items()}
-        self._schema_lookup = schema_lookup
+        self._schema_lookup = schema_lookup(kafka)
         options = {
             "group.id": f"{kafka.namespace}.{group}",
             "enable.auto.commit": False,
@@ -82,6 +77,7 @@ class Subscriber:
             "session.timeout.ms": 10_000,  # bounds the wait for a last commit
         }
         self._consumer = Consumer(client_config(kafka) | options)
+        self._fetched: deque[Any] = deque()
         self._assigned: set[tuple[str, int]] = set()
         self._behind: set[tuple[str, int]] = set()
         self._delivered: dict[tuple[str, int], int] = {}  # the next offsets, of the topics that resume
@@ -111,13 +107,20 @@ class Subscriber:
         """Waits for the first message only. A lost connection raises nothing: see `connected`."""
         if time.monotonic() - self._probed > _PROBE_SECONDS:
             self._probe()
-        first = self._consumer.poll(timeout)
+        if not self._fetched and (first := self._consumer.poll(timeout)) is not None:
+            self._fetched += [first, *self._consumer.consume(_BATCH, 0)]
         received = []
-        for message in [] if first is None else [first, *self._consumer.consume(_BATCH, 0)]:
-            if error := message.error():
-                self._notice(error, message)
-            elif message.value() is not None and (fresh := self._decode(message)):
-                received.append(fresh)
+        try:
+            while self._fetched:
+                message = self._fetched[0]
+                if error := message.error():
+                    self._notice(error, message)
+                elif message.value() is not None and (fresh := self._decode(message)):
+                    received.append(fresh)
+                self._fetched.popleft()
+        except RegistryUnavailable as problem:
+            log.warning("%s; trying again", problem)
+            time.sleep(_PROBE_SECONDS)
         return received
 
     def commit(self, delivered: Iterable[Received] = ()) -> None:
@@ -133,6 +136,8 @@ class Subscriber:
         topic, partition, offset = message.topic(), message.partition(), message.offset()
         try:
             record = decode_output(self._kinds[topic], message.value(), self._schema_lookup)
+        except RegistryUnavailable:
+            raise
         except UserError as error:
             log.warning("skipped offset %d of %s, partition %d: %a", offset, topic, partition, str(error))
             return None
