@@ -50,6 +50,8 @@ def main(args: argparse.Namespace) -> None:
     logging.basicConfig(format="%(asctime)s %(message)s")
     group = f"bridge.{args.protocol}.{getattr(settings.bridges, args.protocol).name}"
     with Subscriber(settings.kafka, starts(settings.bridges), group) as subscriber:
+        if subscriber.absence:
+            logging.warning(subscriber.absence)
         stop = threading.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: stop.set())

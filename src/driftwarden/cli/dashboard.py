@@ -54,4 +54,4 @@ def main(args: argparse.Namespace) -> None:
             if not subscriber.connected:
                 fleet.problem = "Kafka does not answer. Nothing on this page is current."
             elif subscriber.caught_up:
-                fleet.problem = None
+                fleet.problem = subscriber.absence and f"Waiting: {subscriber.absence}."

@@ -16,6 +16,7 @@ import msgspec
 
 from driftwarden.cli.lines import coloured, describe
 from driftwarden.cli.settings import add_config_option, add_kafka_options, load_settings
+from driftwarden.errors import UserError
 from driftwarden.report.staleness import is_stale, supersedes
 from driftwarden.schemas.outputs import Alert, Diagnosis, Kind, Reject, Status
 
@@ -59,8 +60,10 @@ def main(args: argparse.Namespace) -> None:
         for kind in args.topics or [Alert]
     }
     with suppress(KeyboardInterrupt), Subscriber(settings.kafka, starts) as subscriber:
-        if subscriber.missing and args.no_follow:
-            sys.exit(1)
+        if subscriber.absence and args.no_follow:
+            raise UserError(subscriber.absence)
+        if subscriber.absence:
+            logging.warning(subscriber.absence)
         printer = _Printer(args, settings.bridges.stale_after)
         printer.show(_past(subscriber, args, settings.bridges.stale_after))
         while not args.no_follow:

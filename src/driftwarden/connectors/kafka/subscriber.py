@@ -85,6 +85,7 @@ class Subscriber:
         self._probed = self._committed = time.monotonic()
         self.connected = True
         self.missing: set[str] = set()  # topics that do not exist yet
+        self.deleted: set[bytes] = set()  # keys whose latest message is a tombstone
         try:
             self._discover(_PATIENCE)
         except KafkaException as failure:
@@ -103,6 +104,12 @@ class Subscriber:
         """Whether all that the topics held at the start has been returned."""
         return not self._behind
 
+    @property
+    def absence(self) -> str | None:
+        """What to tell the user while topics are missing."""
+        names = " or ".join(sorted(self.missing))
+        return f"there is no topic {names} yet: check --namespace, or start a worker" if names else None
+
     def poll(self, timeout: float) -> list[Received]:
         """Waits for the first message only. A lost connection raises nothing: see `connected`."""
         if time.monotonic() - self._probed > _PROBE_SECONDS:
@@ -115,7 +122,10 @@ class Subscriber:
                 message = self._fetched[0]
                 if error := message.error():
                     self._notice(error, message)
-                elif message.value() is not None and (fresh := self._decode(message)):
+                elif message.value() is None:
+                    self.deleted.add(message.key())
+                elif fresh := self._decode(message):
+                    self.deleted.discard(message.key())
                     received.append(fresh)
                 self._fetched.popleft()
         except RegistryUnavailable as problem:
@@ -189,9 +199,8 @@ class Subscriber:
                 raise UserError(f"this client may not read the topic {topic}")
             if found.partitions:
                 self.missing.discard(topic)
-            elif topic not in self.missing:
+            else:
                 self.missing.add(topic)
-                log.warning("there is no topic %s yet: check --namespace, or start a worker", topic)
             if new := [number for number in found.partitions if (topic, number) not in self._assigned]:
                 self._assign(topic, new, start)
 
@@ -222,3 +231,15 @@ class Subscriber:
         )
         self._assigned |= {(topic, number) for number in numbers}
         self._behind |= {(topic, number) for number in numbers if first[number] < end[number]}
+
+
+def present_status(kafka: KafkaSettings) -> dict[str, Status]:
+    """Each asset's latest status, or nothing if there is no status topic."""
+    latest = {}
+    with Subscriber(kafka, {Status: Start()}) as subscriber:
+        while not subscriber.caught_up:
+            found = (received.record for received in subscriber.poll(0.2))
+            latest |= {status.asset: status for status in found if isinstance(status, Status)}
+            if not subscriber.connected:
+                raise UserError(f"Kafka at {kafka.brokers} stopped answering")
+        return {asset: status for asset, status in latest.items() if asset.encode() not in subscriber.deleted}
