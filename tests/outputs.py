@@ -26,7 +26,11 @@ def alert(id, asset="pump", state="raised", second=100, **fields):
 
 def status(asset="pump", state="healthy", age=0, **fields):
     """`age` is that of its heartbeat, in seconds."""
-    usual = {"severity": 1, "message": f"It is {state}.", "heartbeat": datetime.now(UTC) - timedelta(seconds=age)}
+    usual = {
+        "severity": 1,
+        "message": f"It is {state}.",
+        "heartbeat": datetime.now(UTC) - timedelta(seconds=age),
+    }
     return Status(asset=asset, time=at(1000), state=state, **usual | fields)
 
 

@@ -21,8 +21,9 @@ from paho.mqtt import client as paho
 
 from driftwarden.connectors.kafka.broker import HOST, free_port
 from driftwarden.connectors.kafka.clients import producer_config
-from driftwarden.connectors.kafka.topics import REPLAY_HEADER, Topics, ensure_topics
+from driftwarden.connectors.kafka.topics import Topics, ensure_topics
 from driftwarden.schemas.encoding import encode_output
+from driftwarden.schemas.gateways.messages import REPLAY_HEADER
 from driftwarden.schemas.outputs import Alert, Diagnosis, Reject, Status
 from tests.kafka.support import PATIENCE, wait_for
 
@@ -49,7 +50,14 @@ class Command:
     def __init__(self, kafka, folder, *words, config="", env=None):
         self._log = folder / f"{words[0]}.log"
         (folder / "reader.toml").write_text(config)
-        options = ["--brokers", kafka.brokers, "--namespace", kafka.namespace, "--config", folder / "reader.toml"]
+        options = [
+            "--brokers",
+            kafka.brokers,
+            "--namespace",
+            kafka.namespace,
+            "--config",
+            folder / "reader.toml",
+        ]
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
                 [sys.executable, "-m", "driftwarden", *map(str, [*words, *options])],
@@ -81,7 +89,9 @@ class Command:
 
 class Mosquitto:
     def __init__(self, folder, settings="allow_anonymous true"):
-        self._program = shutil.which("mosquitto") or shutil.which("mosquitto", path="/usr/sbin:/usr/local/sbin")
+        self._program = shutil.which("mosquitto") or shutil.which(
+            "mosquitto", path="/usr/sbin:/usr/local/sbin"
+        )
         if not self._program:
             pytest.skip("no mosquitto: install it, as with `apt-get install mosquitto`")
         self.port, self._file = free_port(), folder / "mosquitto.conf"
@@ -172,5 +182,7 @@ def certificate(folder, name):
     )
     files, pem = (folder / f"{name}.pem", folder / f"{name}-key.pem"), serialization.Encoding.PEM
     files[0].write_bytes(signed.public_bytes(pem))
-    files[1].write_bytes(key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()))
+    files[1].write_bytes(
+        key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
+    )
     return files

@@ -29,7 +29,10 @@ def test_events_retained_status_and_the_last_will(kafka, tmp_path, bridge):
         assert scada.wait("/replay/alerts/pump", id="r", replay=True)["message"].startswith("[REPLAY]")
         scada.wait("/replay/status/pump", state="fault")
         scada.wait("/live/alerts/", id="c")
-        assert [(each["id"], each["active"]) for each in scada.heard("/live/alerts/pump")] == [("a", True), ("b", False)]
+        assert [(each["id"], each["active"]) for each in scada.heard("/live/alerts/pump")] == [
+            ("a", True),
+            ("b", False),
+        ]
         assert [each["state"] for each in scada.heard("/live/status/pump")] == ["drift"]
         assert ODD in {unquote(message.topic.split("/")[-1]) for message in scada.messages}
 
@@ -44,12 +47,13 @@ def test_events_retained_status_and_the_last_will(kafka, tmp_path, bridge):
 
 def test_nothing_is_lost_or_repeated_when_the_broker_or_the_bridge_restarts(kafka, tmp_path, bridge):
     outputs = Outputs(kafka)
-    outputs.send(status(), alert("0"))
+    outputs.send(alert("0"))
     keeps_sessions = f"allow_anonymous true\npersistence true\npersistence_location {tmp_path}/"
     with Mosquitto(tmp_path, keeps_sessions) as broker, MqttListener(broker.port, "scada") as scada:
         with bridge(broker) as command:
             scada.wait("/alerts/", id="0")
-            scada.wait("/bridge/", online=True)
+            outputs.send(status())
+            scada.wait("/status/")  # so the alert's round has been acknowledged
             broker.stop()
             outputs.send(*(alert(str(number)) for number in range(1, 600)))
             command.wait_to_say("connection is lost")

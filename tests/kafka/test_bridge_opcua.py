@@ -22,14 +22,22 @@ def read(client, path):
 
 def test_nodes_quality_events_and_a_restart(kafka, bridge):
     outputs = Outputs(kafka)
-    outputs.send(status(state="fault", severity=600, fault="leak"), status("pump/State"), status("fan", age=600))
+    outputs.send(
+        status(state="fault", severity=600, fault="leak"), status("pump/State"), status("fan", age=600)
+    )
     outputs.send(alert("early"))
     outputs.send(status(replay=True), replay=True)
     with bridge() as command:
         with Client(command.wait_to_say(ENDPOINT), timeout=60) as client:
             live = client.nodes.objects.get_child(["2:driftwarden", "2:live"])
-            assert sorted(node.read_browse_name().Name for node in live.get_children()) == ["fan", "pump", "pump%2FState"]
-            values = [read(client, f"live/pump/{name}").Value.Value for name in ("State", "Severity", "LikelyFault")]
+            assert sorted(node.read_browse_name().Name for node in live.get_children()) == [
+                "fan",
+                "pump",
+                "pump%2FState",
+            ]
+            values = [
+                read(client, f"live/pump/{name}").Value.Value for name in ("State", "Severity", "LikelyFault")
+            ]
             assert values == ["fault", 600, "leak"]
             assert read(client, "replay/pump/Message").Value.Value == "[REPLAY] It is healthy."
             assert read(client, "live/fan/State").StatusCode.name == "BadNoCommunication"
@@ -41,7 +49,9 @@ def test_nodes_quality_events_and_a_restart(kafka, bridge):
                 live.add_object(2, "mine")
 
             plant = OpcUaEvents(client, client.nodes.server)
-            fan, replays = (OpcUaEvents(client, client.get_node(f"ns=2;s={path}")) for path in ("live/fan", "replay"))
+            fan, replays = (
+                OpcUaEvents(client, client.get_node(f"ns=2;s={path}")) for path in ("live/fan", "replay")
+            )
             outputs.send(alert("r"), replay=True)
             outputs.send(alert("a", "fan"), alert("a", "fan"), alert("outage", "*", assets=["fan", "pump"]))
             wait_for(lambda: len(plant.events) >= 3 and fan.events and replays.events)

@@ -1,11 +1,11 @@
 import time
 
-from driftwarden.connectors.kafka.subscriber import Start, Subscriber
-from driftwarden.schemas.outputs import Alert
+from driftwarden.connectors.kafka.subscriber import Start, Subscriber, present_status
+from driftwarden.schemas.outputs import Alert, Status
 from driftwarden.schemas.times import HOUR
 from tests.kafka.readers import Outputs
 from tests.kafka.support import produce, wait_for
-from tests.outputs import alert
+from tests.outputs import alert, status
 
 
 def backlog(subscriber):
@@ -58,3 +58,12 @@ def test_a_topic_that_appears_later_is_read_from_its_start(kafka):
         Outputs(kafka).send(alert("a"))
         assert ids(wait_for(lambda: subscriber.poll(0.1))) == ["a"]
         assert not subscriber.missing
+
+
+def test_present_status_is_the_latest_of_each_asset_that_was_not_deleted(kafka):
+    assert present_status(kafka) == {}
+    outputs = Outputs(kafka)
+    produce(kafka, outputs.topics[Status], [("pump", None)])
+    outputs.send(status(), status("fan"), status(state="drift"))
+    produce(kafka, outputs.topics[Status], [("fan", None)])
+    assert {asset: latest.state for asset, latest in present_status(kafka).items()} == {"pump": "drift"}

@@ -39,17 +39,18 @@ def test_filters_and_json(kafka, tail):
 
 def test_status_shows_the_present_of_each_asset_and_no_old_one_as_healthy(kafka, tail):
     outputs = Outputs(kafka)
-    outputs.send(status("fan", age=600), status("pump", age=60), status("pump", "drift"), status("pump", age=30))
+    outputs.send(
+        status("fan", age=600), status("pump", age=60), status("pump", "drift"), status("pump", age=30)
+    )
     outputs.send(diagnosis(5, ("leak", "wear")), Reject("no time", "in", 0, 7))
     assert [line.split()[2:4] for line in tail("status")] == [["fan", "stale"], ["pump", "drift"]]
     first, second = tail("diagnoses", "rejects")
     assert "one of leak, wear" in first and second == "rejected  in/0/7  no time"
 
 
-def test_a_wrong_namespace_is_an_error(tail, caplog):
-    with pytest.raises(SystemExit):
+def test_a_wrong_namespace_is_an_error(tail):
+    with pytest.raises(SystemExit, match="check --namespace"):
         tail()
-    assert "check --namespace" in caplog.text
 
 
 def test_it_follows_changes_but_not_heartbeats(kafka, tmp_path):
