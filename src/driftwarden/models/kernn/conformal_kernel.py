@@ -1,0 +1,132 @@
+"""The paper's kernel `k(x, z) = q(x) q(z) exp(-gamma0 |x - z|^2)` and its optimisation (section 2.2).
+
+`q(x) = w0 + sum_j w_j exp(-gamma1 |x - a_j|^2)`, over a few anchors `a_j`, stretches the space where
+that raises the separability `J` of the worst pair of classes.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from driftwarden.models.jit import kernel
+from driftwarden.models.kernn.sampling import spread, thin
+
+_ANCHORS = 32
+_SAMPLE = 600
+_PAIRS = 96
+_STEPS = 100
+_RATE = 0.02
+_LEAST_FACTOR = 0.05
+
+
+class Kernel(NamedTuple):
+    anchors: np.ndarray  # float32, dimensions x anchors
+    weights: np.ndarray  # float32, w0 and then one for each anchor
+    gamma0: float
+    gamma1: float
+
+
+def gaussian(dimensions: int, gamma0: float) -> Kernel:
+    """The base kernel: `q` is 1."""
+    return Kernel(np.empty((dimensions, 0), np.float32), np.ones(1, np.float32), gamma0, 0.0)
+
+
+def class_width(points: np.ndarray, labels: np.ndarray) -> float:
+    """The mean squared distance between two rows of a typical class, which gives the gammas their scale."""
+    widths = [2 * points[labels == label].var(axis=0).sum() for label in np.unique(labels)]
+    return float(np.median(widths) + 1e-3 * points.var(axis=0).sum() + 1e-9)
+
+
+def optimise(points: np.ndarray, labels: np.ndarray, gamma0: float, gamma1: float) -> Kernel:
+    """Gradient ascent on `J`, each step for the pair of classes whose `J` is lowest."""
+    sample = thin(labels, _SAMPLE)
+    points, labels = points[sample], labels[sample]
+    anchors = points[spread(np.zeros_like(labels), _ANCHORS)]
+    basis = np.column_stack([np.ones(len(points)), np.exp(-gamma1 * _squared_distances(points, anchors))])
+    between, within = _scatter(np.exp(-gamma0 * _squared_distances(points, points)), basis, labels)
+    weights = best = np.eye(basis.shape[1])[0]
+    if len(between):
+        worst_pairs = np.argsort(between[:, 0, 0] / within[:, 0, 0], kind="stable")[:_PAIRS]
+        between, within, best_j = between[worst_pairs], within[worst_pairs], -np.inf
+        for step in range(_STEPS):
+            apart, together = between @ weights, within @ weights
+            j = (apart @ weights) / (together @ weights)
+            pair = j.argmin()
+            if j[pair] > best_j and (basis @ weights).min() > _LEAST_FACTOR:
+                best, best_j = weights, j[pair]
+            gradient = apart[pair] - j[pair] * together[pair]
+            weights = weights + _RATE * (1 - step / _STEPS) * gradient / (np.linalg.norm(gradient) + 1e-30)
+            weights /= np.linalg.norm(weights)
+    return Kernel(np.ascontiguousarray(anchors.T), best.astype(np.float32), gamma0, gamma1)
+
+
+def separability(points: np.ndarray, labels: np.ndarray, shape: Kernel) -> np.ndarray:
+    """`J` of each pair of classes (eq. 11)."""
+    base = np.exp(-shape.gamma0 * _squared_distances(points, points))
+    between, within = _scatter(base, factors(points, shape)[:, None].astype(np.float64), labels)
+    return (between / within).ravel()
+
+
+def _squared_distances(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    first, second = first.astype(np.float64), second.astype(np.float64)
+    return np.maximum((first**2).sum(axis=1)[:, None] + (second**2).sum(axis=1) - 2 * first @ second.T, 0)
+
+
+def _scatter(base: np.ndarray, basis: np.ndarray, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The paper's `M0` and `N0` for each pair of classes, so that `J = w'M0w / w'N0w` (eqs. 11-13)."""
+    members = [np.flatnonzero(labels == label) for label in np.unique(labels)]
+    sizes = np.array([len(rows) for rows in members])[:, None, None]
+    halves = np.array([basis[rows].T @ base[rows] for rows in members])
+    blocks = np.array([halves[:, :, rows] @ basis[rows] for rows in members])
+    own = np.einsum("aaij->aij", blocks)
+    scatter = np.array([basis[rows].T @ basis[rows] for rows in members]) - own / sizes
+    a, b = np.triu_indices(len(members), 1)
+    joint = (own[a] + own[b] + blocks[a, b] + blocks[b, a]) / (sizes[a] + sizes[b])
+    between = own[a] / sizes[a] + own[b] / sizes[b] - joint
+    return between, scatter[a] + scatter[b] + 1e-9 * np.eye(basis.shape[1])
+
+
+@kernel(fastmath={"contract"})
+def gaps(point: np.ndarray, others: np.ndarray, gamma: float, out: np.ndarray) -> None:
+    """Writes `1 - exp(-gamma |point - other|^2)` for each column of `others` to `out`.
+
+    The exponential is a series for a 32nd of the argument, doubled five times: this vectorises, and
+    keeps float32's precision near zero.
+    """
+    count = others.shape[1]
+    for other in range(count):
+        out[other] = 0
+    for axis in range(len(point)):
+        here = point[axis]
+        for other in range(count):
+            step = others[axis, other] - here
+            out[other] += step * step
+    rate, one, two = np.float32(gamma / 32), np.float32(1), np.float32(2)
+    for other in range(count):
+        t = min(out[other] * rate, np.float32(0.6))
+        gap = t * (one - t * (one / two - t * (np.float32(1 / 6) - t * np.float32(1 / 24))))
+        for _ in range(5):
+            gap *= two - gap
+        out[other] = gap
+
+
+@kernel
+def factor(point: np.ndarray, shape: Kernel, scratch: np.ndarray) -> np.float32:
+    """`q` at a point. `scratch` has room for the anchors."""
+    gaps(point, shape.anchors, shape.gamma1, scratch)
+    total = shape.weights[0]
+    for anchor in range(len(shape.weights) - 1):
+        total += shape.weights[anchor + 1] * (np.float32(1) - scratch[anchor])
+    return max(total, np.float32(_LEAST_FACTOR))
+
+
+@kernel
+def _factors(points: np.ndarray, shape: Kernel, scratch: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(points)):
+        out[row] = factor(points[row], shape, scratch)
+
+
+def factors(points: np.ndarray, shape: Kernel) -> np.ndarray:
+    out = np.empty(len(points), np.float32)
+    _factors(points, shape, np.empty_like(shape.weights), out)
+    return out

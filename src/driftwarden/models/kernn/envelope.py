@@ -1,0 +1,76 @@
+"""How far from each class a row may lie, over all features, and still be a candidate for it.
+
+The metric keeps only what tells the known classes apart, and the score only asks which is nearest.
+Neither would notice a new kind of fault in a tag that no known fault moves.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from driftwarden.models.jit import kernel
+from driftwarden.models.kernn.metric import Moments
+
+_MARGIN = 1.5
+_USUAL = 1.5  # about the 98th percentile of the strangeness of rows with a few normal features
+
+
+class Envelope(NamedTuple):
+    centres: np.ndarray  # float32, classes x features
+    scales: np.ndarray  # float32, classes x features: the inverse of the spread
+    limits: np.ndarray  # float64, the greatest strangeness allowed in each class
+
+
+def outline(moments: Moments) -> Envelope:
+    """An envelope that has no limits yet."""
+    scales = 1 / np.sqrt((moments.variances + moments.typical) / 2)
+    return Envelope(moments.means.astype(np.float32), scales.astype(np.float32), np.full(len(scales), np.inf))
+
+
+def limited(envelope: Envelope, seen: np.ndarray, labels: np.ndarray) -> Envelope:
+    """Sets each class's limit well beyond the strangeness `seen` in its rows."""
+    limits = envelope.limits.copy()
+    for label in np.unique(labels):
+        limits[label] = _MARGIN * max(np.quantile(seen[labels == label], 0.98), _USUAL)
+    return envelope._replace(limits=limits)
+
+
+@kernel(fastmath={"reassoc", "contract"})
+def strangeness(row: np.ndarray, envelope: Envelope, label: int) -> float:
+    """The 4-norm of a row's standard scores in a class: one wild tag among many still shows in it."""
+    centres, scales, _ = envelope
+    total = np.float32(0)
+    for feature in range(len(row)):
+        score = (row[feature] - centres[label, feature]) * scales[label, feature]
+        total += (score * score) * (score * score)
+    return np.sqrt(np.sqrt(total / len(row)))
+
+
+@kernel
+def _strangeness_rows(rows: np.ndarray, envelope: Envelope, labels: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(rows)):
+        out[row] = strangeness(rows[row], envelope, labels[row])
+
+
+def own_strangeness(rows: np.ndarray, envelope: Envelope, labels: np.ndarray) -> np.ndarray:
+    out = np.empty(len(rows))
+    _strangeness_rows(rows, envelope, labels, out)
+    return out
+
+
+@kernel
+def fill(row: np.ndarray, envelope: Envelope, label: int, out: np.ndarray) -> bool:
+    """Copies a row, with the class's mean for each missing feature, and says whether there was any.
+
+    A class thus gets the benefit of the doubt: without the tag that tells two apart, both stay in the set.
+    """
+    centres, missing = envelope.centres, 0
+    for feature in range(len(row)):
+        value, usual = row[feature], centres[label, feature]
+        missing += value != value
+        out[feature] = usual if value != value else value
+    return missing > 0
+
+
+def fill_rows(rows: np.ndarray, envelope: Envelope, labels: np.ndarray) -> np.ndarray:
+    return np.where(np.isnan(rows), envelope.centres[labels], rows)

@@ -1,0 +1,187 @@
+"""The base metric: a learned map from features to a few coordinates in which classes lie apart."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from driftwarden.models.jit import kernel
+from driftwarden.models.kernn.sampling import thin
+
+MAX_DIMENSIONS = 24
+_MAX_FEATURES = 640
+_RIDGE = 1.0
+_RADIUS = 5.0
+
+
+class Metric(NamedTuple):
+    projection: np.ndarray  # float32, dimensions x features
+    origin: np.ndarray  # float32, dimensions
+    radius: float  # distance from the origin grows as its logarithm beyond this; infinite for a linear map
+
+
+class Moments(NamedTuple):
+    """Of each class and feature. A class without rows has the mean of all."""
+
+    counts: np.ndarray
+    means: np.ndarray
+    variances: np.ndarray
+    typical: np.ndarray  # each feature's variance within a typical class; positive
+    filled: np.ndarray  # the rows, with their class's mean for each missing value
+
+
+def class_moments(features: np.ndarray, labels: np.ndarray, classes: int) -> Moments:
+    counts = np.bincount(labels, minlength=classes)
+    known = ~np.isnan(features)
+    filled = np.where(known, features, np.float32(0))
+    overall = filled.sum(axis=0, dtype=np.float64) / np.maximum(known.sum(axis=0), 1)
+    means, variances = np.tile(overall, (classes, 1)), np.full((classes, features.shape[1]), np.nan)
+    for label in np.flatnonzero(counts):
+        rows = labels == label
+        block, present = filled[rows], known[rows]
+        found = present.sum(axis=0)
+        np.divide(block.sum(axis=0, dtype=np.float64), found, out=means[label], where=found > 0)
+        if not present.all():
+            filled[rows] = block = np.where(present, block, means[label])
+        np.divide(
+            block.var(axis=0, dtype=np.float64) * len(block), found, out=variances[label], where=found > 1
+        )
+    unknown = np.isnan(variances)
+    variances[:, unknown.all(axis=0)] = 0
+    # The floors let a feature that is constant within classes separate them, with a bounded weight.
+    typical = np.nanmedian(variances, axis=0) + 1e-3 * np.nanmean(variances, axis=0)
+    typical += 1e-4 * means.var(axis=0) + 1e-6
+    return Moments(counts, means, np.where(unknown, typical, variances), typical, filled)
+
+
+def standardised(moments: Moments) -> Metric:
+    """Nothing learned: each feature at unit variance."""
+    projection = np.diag(1 / (moments.filled.std(axis=0) + np.float32(1e-6)))
+    return Metric(projection, projection @ moments.filled.mean(axis=0), np.inf)
+
+
+def discriminant(moments: Moments, labels: np.ndarray, healthy: int | None) -> Metric:
+    """Regularised linear discriminants, with unit spread within a class.
+
+    Around the class `healthy`, if given, distance is compressed, so that a fault's direction counts
+    for more than its size.
+    """
+    present = np.flatnonzero(moments.counts)
+    used = _screen(moments, present)
+    means = moments.means[:, used]
+    # Classes count alike, except that wild ones are turned down: they would drown the subtle ones.
+    wildness = np.maximum((moments.variances[:, used] / moments.typical[used]).mean(axis=1), 0.5)
+    weights = (1 / (wildness * np.maximum(moments.counts, 100)))[labels]
+    deviations = moments.filled[:, used] - means.astype(np.float32)[labels]
+    deviations *= np.sqrt(weights / weights.sum()).astype(np.float32)[:, None]
+    within = (deviations.T @ deviations).astype(np.float64) + np.diag(0.01 * moments.typical[used])
+    scale = np.sqrt(np.diag(within))
+    within /= np.outer(scale, scale)
+    directions = _directions(within, (means[present] - means[present].mean(axis=0)) / scale)
+    projection = np.zeros((directions.shape[1], len(moments.typical)), np.float32)
+    projection[:, used] = directions.T / scale
+    centre = moments.means[present].mean(axis=0) if healthy is None else moments.means[healthy]
+    return Metric(
+        projection, (projection @ centre).astype(np.float32), np.inf if healthy is None else _RADIUS
+    )
+
+
+def _screen(moments: Moments, present: np.ndarray) -> np.ndarray:
+    """The features worth the cubic cost: each class's most distinctive ones."""
+    means = moments.means[present]
+    contrast = (means - np.median(means, axis=0)) ** 2 / (moments.variances[present] + moments.typical)
+    merit = (contrast / (contrast.max(axis=1, keepdims=True) + 1e-12)).max(axis=0)
+    return np.sort(np.argsort(-merit, kind="stable")[:_MAX_FEATURES])
+
+
+def _directions(within: np.ndarray, means: np.ndarray) -> np.ndarray:
+    """Features x dimensions. The ridge is reweighted to drop features that no close pair of classes needs."""
+    ridge = np.full(len(within), _RIDGE)
+    for _ in range(3):
+        solved = np.linalg.solve(within + np.diag(ridge), means.T)
+        gram = means @ solved
+        separation = np.diag(gram)[:, None] + np.diag(gram) - 2 * gram
+        laplacian = -1 / (separation + 1e-3) ** 2
+        np.fill_diagonal(laplacian, 0)
+        np.fill_diagonal(laplacian, -laplacian.sum(axis=1))
+        use = np.sqrt(np.maximum(((solved @ laplacian) * solved).sum(axis=1), 0)) + 1e-30
+        ridge = _RIDGE * use.mean() / (use + 1e-3 * use.mean())
+    spreads, axes = np.linalg.eigh(solved.T @ within @ solved)
+    real = spreads > 1e-9 * spreads[-1] + 1e-20
+    if not real.any():
+        return np.zeros((len(within), 1))
+    whitened = solved @ (axes[:, real] / np.sqrt(spreads[real]))
+    return whitened @ np.linalg.svd(means @ whitened, full_matrices=False)[2][:MAX_DIMENSIONS].T
+
+
+def neighbourhood(moments: Moments, labels: np.ndarray, rng: np.random.Generator) -> Metric:
+    """A weight for each feature and discriminant, by neighbourhood components analysis.
+
+    Unlike discriminants alone, this finds classes that differ in spread or have several modes. It
+    takes rows to be independent.
+    """
+    used = _screen(moments, np.flatnonzero(moments.counts))
+    single = np.zeros((len(used), len(moments.typical)), np.float32)
+    single[np.arange(len(used)), used] = 1
+    candidates = np.vstack([single, discriminant(moments, labels, None).projection])
+    sample = thin(labels, 2048)
+    points = moments.filled[sample] @ candidates.T
+    centre, scale = points.mean(axis=0), points.std(axis=0) + np.float32(1e-6)
+    weights = _component_weights((points - centre) / scale, labels[sample], rng)
+    kept = np.argsort(-weights, kind="stable")[:MAX_DIMENSIONS]
+    kept = kept[weights[kept] >= 0.05 * weights.max()]
+    factors = (weights / scale)[kept].astype(np.float32)
+    return Metric(candidates[kept] * factors[:, None], centre[kept] * factors, np.inf)
+
+
+def _component_weights(points: np.ndarray, labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """Adam on the logarithms of the weights, for the chance that a soft neighbour has the same class."""
+    steps, batch = 120, min(128, len(points))
+    logs = np.full(points.shape[1], 0.5 * np.log(8 / points.shape[1]))
+    momentum, energy = np.zeros_like(logs), np.zeros_like(logs)
+    for step in range(1, steps + 1):
+        rows = rng.choice(len(points), batch, replace=False)
+        scaled = points * np.exp(logs).astype(np.float32)
+        squares, queries = scaled**2, scaled[rows]
+        closeness = 2 * queries @ scaled.T - squares.sum(axis=1)
+        closeness[np.arange(batch), rows] = -1e30
+        chance = np.exp(np.maximum(closeness - closeness.max(axis=1, keepdims=True), -30))
+        chance /= chance.sum(axis=1, keepdims=True)
+        same = chance * (labels[rows, None] == labels)
+        right = same.sum(axis=1, keepdims=True)
+        pull = (right * chance - same) / (right + np.float32(0.1))
+        gradient = (pull.sum(axis=0) @ squares - 2 * (queries * (pull @ scaled)).sum(axis=0)) / batch
+        gradient -= np.exp(logs) / len(points)  # a feature has to earn its weight
+        momentum += 0.2 * (gradient - momentum)
+        energy += (gradient**2 - energy) / min(step, 20)
+        logs += 0.15 * (1 - step / (steps + 1)) * momentum / (np.sqrt(energy) + 1e-12)
+    return np.exp(logs)
+
+
+@kernel(fastmath={"reassoc", "contract"})
+def embed(row: np.ndarray, metric: Metric, point: np.ndarray) -> None:
+    """Writes the coordinates of a row without missing values to `point`."""
+    projection, origin, radius = metric
+    squared = 0.0
+    for axis in range(len(point)):
+        total = np.float32(0)
+        for feature in range(len(row)):
+            total += projection[axis, feature] * row[feature]
+        point[axis] = total - origin[axis]
+        squared += point[axis] ** 2
+    reach = np.sqrt(squared) / radius
+    if reach > 0:
+        shrink = np.arcsinh(reach) / reach
+        for axis in range(len(point)):
+            point[axis] *= shrink
+
+
+@kernel
+def _embed_rows(rows: np.ndarray, metric: Metric, points: np.ndarray) -> None:
+    for row in range(len(rows)):
+        embed(rows[row], metric, points[row])
+
+
+def embed_rows(rows: np.ndarray, metric: Metric) -> np.ndarray:
+    points = np.empty((len(rows), len(metric.origin)), np.float32)
+    _embed_rows(rows, metric, points)
+    return points

@@ -1,0 +1,172 @@
+"""CP-KerNN for rows in time order: the fitted model and its p-values. `training` fits it."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from driftwarden.errors import StateError
+from driftwarden.models.features import TimeFeatures, Trail
+from driftwarden.models.jit import kernel
+from driftwarden.models.kernn.conformal_kernel import Kernel
+from driftwarden.models.kernn.envelope import Envelope, fill, strangeness
+from driftwarden.models.kernn.metric import Metric, embed
+from driftwarden.models.kernn.neighbours import Bag, Room, make_room, search
+from driftwarden.schemas.state import State, checked
+
+_CHUNK = 256
+
+
+class Calibration(NamedTuple):
+    """The held-out scores in ascending order: each class's in turn, and then all of them."""
+
+    scores: np.ndarray  # float32
+    tails: np.ndarray  # float32, the p-value of a score above the one before, up to this one
+    starts: np.ndarray  # int64, where each list starts and the last one ends. Each ends with infinity.
+
+
+@dataclass(frozen=True, eq=False)
+class TemporalModel:
+    """Read-only, so that many streams can share it. Each has a `Reader`."""
+
+    features: TimeFeatures
+    envelope: Envelope
+    metric: Metric
+    bag: Bag
+    calibration: Calibration
+
+    @property
+    def held_out_rows(self) -> np.ndarray:
+        """The number of calibration scores of each class."""
+        return np.diff(self.calibration.starts)[:-1] - 1
+
+    def held_out_scores(self, label: int) -> np.ndarray:
+        return self.calibration.scores[
+            self.calibration.starts[label] : self.calibration.starts[label + 1] - 1
+        ]
+
+    def state(self) -> State:
+        bag = self.bag
+        return {
+            "features": self.features.state(),
+            "envelope": list(self.envelope),
+            "metric": list(self.metric),
+            "kernel": list(bag.shape),
+            "bag": [bag.points, bag.factors, bag.starts, bag.k],
+            "calibration": list(self.calibration),
+        }
+
+    @classmethod
+    def from_state(cls, state: State, tags: int, classes: int) -> "TemporalModel":
+        features = TimeFeatures.from_state(state["features"], tags)
+        (centres, scales, limits), (projection, origin, radius) = state["envelope"], state["metric"]
+        (anchors, weights, gamma0, gamma1), (points, factors, starts, k) = state["kernel"], state["bag"]
+        scores, tails, lists = state["calibration"]
+        width, dimensions = features.width, len(origin)
+        envelope = Envelope(
+            _floats(centres, classes, width),
+            _floats(scales, classes, width),
+            checked(limits, np.float64, classes),
+        )
+        metric = Metric(_floats(projection, dimensions, width), _floats(origin, dimensions), float(radius))
+        shape = Kernel(
+            _floats(anchors, dimensions, len(weights) - 1),
+            _floats(weights, None),
+            float(gamma0),
+            float(gamma1),
+        )
+        if not (dimensions and 1 <= k <= 1000):
+            raise StateError("the fault model is damaged: it has no dimensions or no neighbours")
+        bag = Bag(
+            _floats(points, dimensions, len(factors)),
+            _floats(factors, None),
+            _starts(starts, classes, len(factors)),
+            shape,
+            int(k),
+        )
+        calibration = Calibration(
+            _floats(scores, None), _floats(tails, len(scores)), _starts(lists, classes + 1, len(scores))
+        )
+        return cls(features, envelope, metric, bag, calibration)
+
+
+def _floats(array: object, *shape: int | None) -> np.ndarray:
+    return checked(array, np.float32, *shape)
+
+
+def _starts(array: object, lists: int, total: int) -> np.ndarray:
+    starts = checked(array, np.int64, lists + 1)
+    if starts[0] != 0 or starts[-1] != total or (starts[1:] <= starts[:-1]).any():
+        raise StateError("the fault model is damaged: its classes do not divide its rows")
+    return starts
+
+
+class Reader:
+    """Gives the p-values of one stream's rows."""
+
+    def __init__(self, model: TemporalModel, per_class: bool, trail: Trail | None = None) -> None:
+        self.model, self.per_class = model, per_class
+        self.trail = trail or model.features.new_trail()
+        self._room = make_room(model.metric, model.bag)
+
+    def read(self, values: np.ndarray, follows: bool) -> tuple[np.ndarray, np.ndarray]:
+        """P-values and scores, each rows x classes. `follows` says that no gap comes before the first row."""
+        model = self.model
+        out = np.empty((2, len(values), len(model.envelope.limits)))
+        for start in range(0, len(values), _CHUNK):
+            rows = model.features.transform(values[start : start + _CHUNK], self.trail, follows or start > 0)
+            _predict(
+                rows,
+                model.envelope,
+                model.metric,
+                model.bag,
+                model.calibration,
+                self.per_class,
+                self._room,
+                out,
+                start,
+            )
+        return out[0], out[1]
+
+
+@kernel
+def _predict(
+    rows: np.ndarray,
+    envelope: Envelope,
+    metric: Metric,
+    bag: Bag,
+    calibration: Calibration,
+    per_class: bool,
+    room: Room,
+    out: np.ndarray,
+    offset: int,
+) -> None:
+    row, point, found = room
+    for index in range(len(rows)):
+        incomplete = True
+        for label in range(out.shape[2]):
+            if incomplete:
+                incomplete = fill(rows[index], envelope, label, row)
+                embed(row, metric, point)
+                search(point, bag, found)
+            score, p = found.ratios[label], 0.0
+            if strangeness(row, envelope, label) <= envelope.limits[label]:
+                p = p_value(score, label, calibration, per_class)
+            out[0, offset + index, label], out[1, offset + index, label] = p, score
+
+
+@kernel
+def p_value(score: float, label: int, calibration: Calibration, per_class: bool) -> float:
+    """The share of held-out rows that scored as badly, but never small for a class that is clearly nearest.
+
+    Classes that lie far apart would otherwise lose a fixed share of their rows for no other reason than
+    the level, and many more on the slightest shift. Raising a p-value cannot make it invalid.
+    """
+    scores, tails, starts = calibration
+    which = label if per_class else len(starts) - 2
+    low, length = starts[which], starts[which + 1] - starts[which]
+    while length > 1:
+        half = length // 2
+        low += half * (scores[low + half - 1] < score)
+        length -= half
+    return max(np.float64(tails[low]), (1 - score) ** 3)
