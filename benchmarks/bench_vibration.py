@@ -92,7 +92,8 @@ def real_bearings():
         "Recordings of the Case Western Reserve University Bearing Data Center: healthy, and three defects "
         "in three sizes. CP-KerNN at 95% confidence is trained at the two other loads. The healthy bearing "
         "was recorded at 48 kHz (not at 1 hp) and the others at 12 kHz, so the last two lines resample all "
-        "test recordings to one rate. Only the first line's load lies between those trained on. The width of the features' bands was chosen with these recordings in view.",
+        "test recordings to one rate. Only the first line's load lies between those trained on. "
+        "The width of the features' bands was chosen with these recordings in view.",
         ["Load, hp", "Rate, Hz", "Windows", "Coverage, %", "Right class alone, %", "Best class right, %"],
         rows,
     )
