@@ -13,7 +13,7 @@ from confluent_kafka import OFFSET_BEGINNING, Consumer, Producer, TopicPartition
 from driftwarden.connectors.kafka.broker import HOST, free_port
 from driftwarden.connectors.kafka.clients import client_config, producer_config
 
-PATIENCE = 240
+PATIENCE = int(os.environ.get("DRIFTWARDEN_TEST_PATIENCE", 240))
 
 
 def wait_for(condition, what="the condition", timeout=PATIENCE):

@@ -4,7 +4,7 @@ import time
 from collections.abc import Collection, Iterable
 
 from confluent_kafka import KafkaError, KafkaException
-from confluent_kafka.admin import AdminClient, NewTopic
+from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic
 
 from driftwarden.connectors.kafka.clients import connect
 from driftwarden.connectors.kafka.settings import KafkaSettings
@@ -79,6 +79,25 @@ def ensure_topics(kafka: KafkaSettings, names: Iterable[str] | None = None) -> d
                 raise UserError(f"topic {', '.join(sorted(unseen))} was created but has not appeared")
             time.sleep(0.05)
     return counts
+
+
+def check_internal_topics(kafka: KafkaSettings, counts: dict[str, int]) -> None:
+    """Refuses topics that were set up in a way that would lose state."""
+    topics = Topics(kafka.namespace)
+    if len({counts[name] for name in topics.internal}) > 1:
+        found = ", ".join(f"{name} has {counts[name]}" for name in topics.internal)
+        raise UserError(
+            f"the internal topics need equal numbers of partitions, but {found}. "
+            "Create them as `driftwarden topics` prints them, or use a new namespace"
+        )
+    admin = connect(kafka)
+    asked = [ConfigResource("topic", name) for name in (*topics.internal, topics.bookmarks)]
+    for resource, outcome in admin.describe_configs(asked, request_timeout=_PATIENCE).items():
+        needed = topics.config(resource.name)["cleanup.policy"]
+        if not outcome.exception() and (policy := outcome.result()["cleanup.policy"].value) != needed:
+            raise UserError(
+                f"topic {resource.name} has cleanup.policy={policy}, which would lose state: set it to {needed}"
+            )
 
 
 def _create(admin: AdminClient, kafka: KafkaSettings, names: Collection[str], internal_count: int) -> None:

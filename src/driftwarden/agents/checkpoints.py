@@ -1,0 +1,175 @@
+"""A partition of a stateful stage, and the protocol that keeps its state, results and offset in step.
+
+A checkpoint takes these steps, each only when the one before is safe in Kafka:
+
+1. All results so far are sent.
+2. The states that changed, and then a manifest, are written to the table.
+3. The offset is committed, with the manifest's name. This is the moment that counts, and the broker
+   refuses it from a worker that has lost the partition.
+4. Entries that the manifest does not need are deleted, and so is the log before the offset.
+
+After a crash the partition resumes from the last step 3, and gives the same results again.
+"""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Iterable
+
+from driftwarden.agents.cluster import Address, Bookmark, Fetched, Outgoing
+from driftwarden.agents.partitions import Partition, Site, delivered
+from driftwarden.agents.snapshots import INBOX, Snapshots
+from driftwarden.errors import StateError
+from driftwarden.schemas.outputs import Alert, Diagnosis, Reject, Status
+from driftwarden.schemas.records import FLEET, Output, Record
+from driftwarden.stages.relay import Inbox, Outbox, unseal
+from driftwarden.stages.stage import Stage
+
+_MOST_BYTES_IN_FLIGHT = 8 << 20
+_LONGEST_STALL = 0.01
+_RELEARN = "let the assets concerned learn their baselines again"
+
+
+class StagePartition(Partition):
+    def __init__(
+        self,
+        site: Site,
+        address: Address,
+        table: Address,
+        stage: Stage,
+        is_replay: Callable[[str], bool] | None = None,
+    ) -> None:
+        """Only the last stage, which is the one given `is_replay`, publishes more than rejects."""
+        super().__init__(site, address)
+        self.table, self.stage = table, stage
+        self._is_replay = is_replay
+        self._published = (Alert, Diagnosis, Status, Reject) if is_replay else (Reject,)
+        self._inbox = Inbox()
+        self._snapshots = Snapshots({})
+        self._changed: set[str] = set()
+        self._turn = asyncio.Lock()
+        self._saving = False
+        self._yielded = 0.0
+
+    @property
+    def wants_input(self) -> bool:
+        return not self._saving
+
+    def assets(self) -> set[str]:
+        if not self._saving:
+            self._changed |= self.stage.take_changed()
+        return (self._snapshots.keys() | self._changed) - {FLEET}
+
+    async def load(self, bookmark: Bookmark | None) -> None:
+        self._snapshots = Snapshots(await self.site.cluster.read_table(self.table))
+        await self._resume(bookmark)
+        if bookmark is None and self.offset > 0:
+            self._lose(
+                f"its checkpoint is missing, with no bookmark in {self.site.topics.bookmarks}", _RELEARN
+            )
+        elif bookmark and bookmark.snapshot and bookmark.layout == self.site.layout:
+            await self._restore(bookmark.snapshot)
+        self._snapshots.end_reading()
+        self.stage.take_changed()
+        if self._lost_something:
+            self._start_new_epoch()
+            await self.checkpoint()
+
+    async def _restore(self, manifest: str) -> None:
+        try:
+            chains = self._snapshots.read_manifest(manifest)
+        except StateError as error:
+            self._lose(f"its checkpoint in {self.table} is missing or damaged ({error})", _RELEARN)
+            return
+        for key, items in chains.items():
+            try:
+                state = self._snapshots.read_state(key, items)
+                self._inbox.restore(state) if key == INBOX else self.stage.restore(key, state)
+            except StateError as error:
+                self._lose(f"the saved state of {key or 'the inbox'!r} cannot be used ({error})", _RELEARN)
+                self._snapshots.forget(key)
+            await self._let_others_run()
+
+    async def take(self, fetched: Fetched) -> None:
+        if self._saving or fetched.start != self.offset:
+            return
+        async with self._turn:
+            self.offset = fetched.end  # if this turn fails, `flush` stays behind, and no checkpoint follows
+            site, outbox, outputs, oldest = self.site, Outbox(str(self.address), self.epoch), [], 0
+            for message in fetched.messages:
+                records, since = self._receive(message.offset, message.value)
+                if not records:
+                    continue
+                # One call for each message, so that the results have the same positions every time.
+                results = self.stage.process(records)
+                outputs += [self._output(one) for one in results if isinstance(one, self._published)]
+                onward = [one for one in results if not isinstance(one, self._published)]
+                outbox.add_results(onward, message.offset, self.address.partition, site.partitions)
+                oldest = oldest or since
+                site.metrics.count_latency(since) if self._is_replay else site.metrics.count_input(records)
+            log = site.topics.diagnosis_log
+            await self._send([*(Outgoing(log, value, to) for to, value in outbox.messages(oldest)), *outputs])
+
+    def _receive(self, offset: int, value: bytes | None) -> tuple[list[Record], int]:
+        try:
+            if value is not None:
+                envelope = unseal(value)
+                return self._inbox.receive(envelope), envelope.since
+        except StateError as error:
+            self._lose(f"the message at offset {offset} cannot be read ({error})", "skip it")
+        return [], 0
+
+    def _output(self, record: Output) -> Outgoing:
+        return self.site.output(
+            record, bool(self._is_replay and record.asset and self._is_replay(record.asset))
+        )
+
+    async def checkpoint(self) -> None:
+        """After any exception, `Fenced` included, the partition must be dropped and loaded again."""
+        cluster = self.site.cluster
+        self._saving = True
+        async with self._turn:
+            if await self.flush() != self.offset:
+                raise RuntimeError(f"{self.address} failed in the middle of a turn")
+            offset = self.offset
+            receipts = await self._write_states()
+        self._saving = False
+        resumed = time.monotonic()
+        name, entries = self._snapshots.write_manifest()
+        await delivered(receipts + self._store(entries))
+
+        bookmark = self._bookmark_at(offset, name)
+        await cluster.commit({self.address: bookmark})
+        self.bookmark = bookmark
+        self.unsaved_since = None if self.offset == offset else resumed
+        await self.copy_bookmark()
+
+        await delivered(self._store((entry, None) for entry in self._snapshots.take_obsolete()))
+        cluster.purge(self.address, offset)
+
+    async def _write_states(self) -> list[tuple[str, Awaitable[object]]]:
+        """Other partitions go on meanwhile. This one waits, so that all states are of one offset."""
+        changed, self._changed = self._changed | self.stage.take_changed(), set()
+        receipts, in_flight = [], 0
+        for key in [INBOX, *sorted(changed)]:
+            entries = self._snapshots.write_state(
+                key, self._inbox.save() if key == INBOX else self.stage.save(key)
+            )
+            receipts += self._store(entries)
+            in_flight += sum(len(value) for _, value in entries)
+            if in_flight > _MOST_BYTES_IN_FLIGHT:
+                await delivered(receipts)
+                receipts, in_flight = [], 0
+            await self._let_others_run()
+        return receipts
+
+    def _store(self, entries: Iterable[tuple[str, bytes | None]]) -> list[tuple[str, Awaitable[object]]]:
+        receipts = []
+        for key, value in entries:
+            self.site.metrics.checkpoint_bytes.inc(len(key) + len(value or b""))
+            receipts.append((self.table.topic, self.site.cluster.store(self.table, key, value)))
+        return receipts
+
+    async def _let_others_run(self) -> None:
+        if time.monotonic() - self._yielded > _LONGEST_STALL:
+            await asyncio.sleep(0.001)
+            self._yielded = time.monotonic()
