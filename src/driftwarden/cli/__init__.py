@@ -38,6 +38,10 @@ class _Version(argparse.Action):
 
 
 def main(words: Sequence[str] | None = None) -> None:
+    # The matrices are small, and results must not depend on the number of threads.
+    os.environ.update(
+        dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1")
+    )
     words = sys.argv[1:] if words is None else words
     parser = argparse.ArgumentParser(
         prog="driftwarden",
@@ -54,8 +58,6 @@ def main(words: Sequence[str] | None = None) -> None:
             command.set_defaults(command=module.main)
             module.add_arguments(command)
     args = parser.parse_args(words or ["--help"])
-    # The matrices are small, and results must not depend on the number of threads.
-    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         args.command(args)
     except BrokenPipeError:

@@ -12,7 +12,6 @@ import numpy as np
 from driftwarden.cli.results import Results
 from driftwarden.cli.settings import Settings
 from driftwarden.errors import UserError
-from driftwarden.models.cdmp.detector import CDMPDetector
 from driftwarden.report.page import write_report
 from driftwarden.report.recorder import Recorder
 from driftwarden.schemas.outputs import Reject
@@ -21,8 +20,10 @@ from driftwarden.schemas.times import SECOND
 from driftwarden.schemas.truth import Truth
 from driftwarden.stages.chain import Chain
 from driftwarden.stages.faults.model import FaultModel
+from driftwarden.stages.faults.warm_up import warm_up
 from driftwarden.stages.ingest import admit
-from driftwarden.stages.settings import AssetSettings, Baseline, DriftSettings, ModelFor
+from driftwarden.stages.model_drift import compile_forest
+from driftwarden.stages.settings import AssetSettings, ModelFor
 
 
 def models_for(settings: Settings) -> ModelFor:
@@ -40,17 +41,14 @@ def load_model(path: Path) -> FaultModel:
 
 
 def compile_kernels(settings: Settings) -> None:
-    """Takes noise with a step through the stages, so that a worker does not compile inside its group."""
-    models = models_for(settings)
-    model = next(filter(None, map(models, ["", *(pattern for pattern, _ in settings.assets)])), None)
-    tags = tuple(model.tags) if model else ("a", "b")
-    rows = CDMPDetector.rows_needed(len(tags))
-    values = np.random.default_rng(0).normal(size=(rows + 400, len(tags)))
-    values[rows + 50 : rows + 250] += 10
-    trial = AssetSettings(drift=DriftSettings(baseline=Baseline(rows)))
-    chain = Chain(lambda _: trial, lambda _: model)
-    chain.process([Samples("trial", tags, np.arange(len(values)) * SECOND, values)])
+    """Runs every model once, so that a worker does not compile inside its group."""
+    values = np.random.default_rng(0).normal(size=(1000, 2))
+    values[600:800] += 10
+    chain = Chain(lambda _: AssetSettings(), lambda _: None)
+    chain.process([Samples("trial", ("a", "b"), np.arange(len(values)) * SECOND, values)])
     chain.finish()
+    compile_forest()
+    warm_up()
 
 
 def run_pipeline(

@@ -11,7 +11,7 @@ class Episodes:
     def __init__(self, asset: str, kind: Kind, severity: int) -> None:
         self.asset, self.kind, self.severity = asset, kind, severity
         self._episode: str | None = None
-        self._onset = 0
+        self.onset = 0
         self.last_time = 0
         self._steps_then: list[str] = []
 
@@ -24,7 +24,7 @@ class Episodes:
     ) -> Alert:
         """Raises an episode, or updates the open one. `fields` are those of `Alert`."""
         step: Step = "updated" if self.is_open else "raised"
-        self._onset = int(onset)
+        self.onset = int(onset)
         return self._alert(step, int(time), message, drift_type, fields)
 
     def clear(
@@ -48,7 +48,7 @@ class Episodes:
             episode=self._episode,
             asset=self.asset,
             time=to_datetime(time),
-            onset=to_datetime(self._onset),
+            onset=to_datetime(self.onset),
             kind=self.kind,
             state=step,
             drift_type=drift_type,
@@ -59,11 +59,11 @@ class Episodes:
     def state(self) -> State:
         return {
             "episode": self._episode,
-            "onset": self._onset,
+            "onset": self.onset,
             "last_time": self.last_time,
             "steps_then": self._steps_then,
         }
 
     def restore(self, state: State) -> None:
-        self._episode, self._onset = state["episode"], state["onset"]
+        self._episode, self.onset = state["episode"], state["onset"]
         self.last_time, self._steps_then = state["last_time"], list(state["steps_then"])

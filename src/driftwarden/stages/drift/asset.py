@@ -19,10 +19,11 @@ from driftwarden.schemas.records import (
     Waveform,
 )
 from driftwarden.schemas.state import State
-from driftwarden.schemas.times import MINUTE, SECOND, Duration, to_micros
+from driftwarden.schemas.times import MINUTE, SECOND, Duration, iso, to_micros
 from driftwarden.stages.drift.detection import DriftWatch
 from driftwarden.stages.drift.labels import LabelBook
 from driftwarden.stages.episodes import Episodes
+from driftwarden.stages.faults.model import FaultModel
 from driftwarden.stages.model_drift import ModelDriftWatch
 from driftwarden.stages.rows.arrivals import Arrivals
 from driftwarden.stages.rows.assembler import Assembler, Stretch
@@ -32,20 +33,22 @@ from driftwarden.stages.settings import AssetSettings
 from driftwarden.stages.waveforms.windows import WaveformWindows
 
 HEARTBEAT = 30 * SECOND
+_ACCEPTED_ROWS = 512
 _LABEL_PATIENCE = MINUTE  # how long a label waits for its asset's first samples
 
 
 class AssetWatch:
-    def __init__(self, asset: str, settings: AssetSettings, healthy: Rows | None) -> None:
-        self._asset, self._settings = asset, settings
+    def __init__(self, asset: str, settings: AssetSettings, model: FaultModel | None) -> None:
+        self._asset, self._settings, self._has_model = asset, settings, model is not None
         self._arrivals = Arrivals()
         self._windows = WaveformWindows(asset, settings.vibration)
         self._assembler = Assembler(asset, settings.rows)
-        self.drift = DriftWatch(asset, settings, healthy)
+        self.drift = DriftWatch(asset, settings, model.healthy if model else None)
         self._sensors = SensorWatch(asset, settings, self.drift.planned_rows)
         self._silence = Episodes(asset, "silence", settings.severity.silence)
         self._forest: ModelDriftWatch | None = None
         self._labels = LabelBook(asset, settings.drift.history_kib << 10)
+        self._accepted: list[str] = []  # the ids of the labels that accepting made
         self._replay: bool | None = None  # None before the first samples
         self._time = 0  # of the last row, or before that of the first update
         self._rows = 0
@@ -82,7 +85,15 @@ class AssetWatch:
             raise UserError(f"cannot {command.action}: no samples of this asset have arrived")
         if command.action in ("shelve", "unshelve"):
             return [command]
-        return [*self.drift.obey(command, self._time), self._condition()]
+        start = max(self.drift.onset, self._time - _ACCEPTED_ROWS * self._assembler.period)
+        alerts = self.drift.obey(command, self._time)
+        if self._has_model or self._forest:  # whose classes would otherwise find the new normal unfamiliar
+            if command.action == "accept":
+                self._accepted.append(f"accepted {iso(self._time)}")
+                self._labels.add(Label(self._asset, self._accepted[-1], NORMAL, start, self._time))
+            elif self._accepted:
+                self._labels.add(Label(self._asset, self._accepted.pop(), None))
+        return [*alerts, *self._apply_labels(), self._condition()]
 
     def tick(self, tick: Tick) -> list[Record]:
         if self._replay is None:
@@ -215,6 +226,7 @@ class AssetWatch:
             "windows": self._windows.state(),
             "arrivals": self._arrivals.state(),
             "silence": self._silence.state(),
+            "accepted": self._accepted,
             "counters": [self._replay, self._time, self._rows, self._watched_since, self._beat],
         }
 
@@ -229,4 +241,5 @@ class AssetWatch:
         self._windows.restore(state["windows"])
         self._arrivals.restore(state["arrivals"])
         self._silence.restore(state["silence"])
+        self._accepted = state["accepted"]
         self._replay, self._time, self._rows, self._watched_since, self._beat = state["counters"]

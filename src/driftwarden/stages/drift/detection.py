@@ -37,6 +37,11 @@ class DriftWatch:
         self._healthy: Rows | None = None
         self._started = False
 
+    @property
+    def onset(self) -> int:
+        """Of the latest episode."""
+        return self._episodes.onset
+
     def wants(self, rows: Rows, assembler: Assembler) -> int:
         """How many of these rows `process` may be given next."""
         if not self._started:

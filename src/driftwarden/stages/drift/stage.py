@@ -14,11 +14,7 @@ MOST_ASSETS = 20_000
 
 class DriftStage(PerAsset[AssetWatch]):
     def __init__(self, settings_for: SettingsFor, models: ModelFor) -> None:
-        def make(asset: str) -> AssetWatch:
-            model = models(asset)
-            return AssetWatch(asset, settings_for(asset), model.healthy if model else None)
-
-        super().__init__("drift state", make)
+        super().__init__("drift state", lambda asset: AssetWatch(asset, settings_for(asset), models(asset)))
 
     def process(self, records: Sequence[Record]) -> list[Record]:
         results: list[Record] = []
