@@ -79,7 +79,7 @@ class ModelDriftWatch:
         kept = np.flatnonzero(codes >= 0)
         if not len(kept):
             return []
-        codes, times, values = codes[kept], rows.times[kept], rows.values[kept]
+        codes, times, values = codes[kept], rows.times[kept], rows.values.take(kept, axis=0)
         # A tag joins at its first value, so that it makes no difference which call first names it.
         joining: dict[int, list[str]] = {}
         if rows.tags != self._forest.tags:
@@ -95,7 +95,7 @@ class ModelDriftWatch:
             for first, end in pairwise([start, *ends, stop]):
                 self._absorb(arranged[first - start : end - start], tags, codes[first:end], times[first:end])
                 if self._progress.rows % BLOCK == 0:
-                    alerts += self._decide(int(times[end - 1]) if now is None else now)
+                    alerts += self._decide(int(times[end - 1] if now is None else now))
         return alerts
 
     def _code(self, label: str) -> int:
@@ -113,9 +113,8 @@ class ModelDriftWatch:
         verdicts = [copy.test(values, codes) for copy in self._copies]
         if self._open:
             self._open.hits += int(np.sum(self._forest.predict_learn(values, labels, tags) == codes))
-            for index, verdict in enumerate(
-                [verdicts[0], *(past.judge.test(values, codes) for past in self._concepts)]
-            ):
+            earlier = [past.judge.test(values, codes) for past in self._concepts]
+            for index, verdict in enumerate([verdicts[0], *earlier]):
                 self._open.misses[index] += int(np.sum(verdict != codes))
         else:
             self._forest.learn(values, labels, tags)
@@ -144,9 +143,8 @@ class ModelDriftWatch:
         """While nothing points to a change, the present counts as usual and the judge is renewed."""
         progress = self._progress
         age = progress.rows - progress.fresh
-        progress.judge_rate += (progress.judge_misses / BLOCK - progress.judge_rate) / min(
-            1 + age / _SPAN, 64
-        )
+        blocks = min(1 + age / _SPAN, 64)  # that the judge's rate averages over
+        progress.judge_rate += (progress.judge_misses / BLOCK - progress.judge_rate) / blocks
         if self._sum.evidence < 1:
             progress.accuracy = self.accuracy or 0.0
             self._sum.settle()

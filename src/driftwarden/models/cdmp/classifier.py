@@ -8,8 +8,8 @@ import numpy as np
 
 from driftwarden.errors import StateError, UserError
 from driftwarden.models.cdmp.forest import storage
-from driftwarden.models.cdmp.forest.judge import Judge
 from driftwarden.models.cdmp.forest.homes import ROWS, update_regions
+from driftwarden.models.cdmp.forest.judge import Judge
 from driftwarden.models.cdmp.forest.stream import UNLABELLED, probabilities_of, review, run_rows
 from driftwarden.schemas.state import State
 

@@ -42,7 +42,7 @@ def strongest_cut(window: np.void) -> tuple[float, int, bool]:
 
     ADWIN at confidence `delta` reports a change when the evidence passes `log(1 / delta)`.
     """
-    width, misses = np.int64(window["width"]), np.int64(window["misses"])
+    width, misses = int(window["width"]), int(window["misses"])
     if misses == 0 or misses == width:
         return 0.0, 0, False
     variance = misses / width * (1 - misses / width)

@@ -14,9 +14,9 @@ from driftwarden.models.cdmp.forest.trees import LASTING, RECENT, find_leaves
 LINEAR = 2
 BLEND = 2 * VOICES  # the row of `Forest.votes` with the result
 _FLOOR = np.float32(0.02)  # added to a voice's probabilities, so that none of them has a veto
-_TRUST_RATE = 0.007
+_TRUST_RATE = 0.005
 _LINEAR_RATE = 0.4
-_LABEL_NOISE = 0.2
+_LABEL_NOISE = 0.6  # shared among the classes: the probability at which a label is half believed
 _STANDARD, _WEIGHTS = 0, 1  # rows of `Forest.reals`: 1 and the standardised features; the trees' weights
 
 
@@ -115,7 +115,7 @@ def _follow_moments(moments: np.ndarray, values: np.ndarray) -> None:
 
 @lean_kernel
 def soften(forest: Forest) -> None:
-    """For one tree's sudden drift. A linear model that stayed sure of itself would take the change for noise."""
+    """For one tree's sudden drift: a linear model that is sure of itself takes a change for noise."""
     factor = np.float32(0.05 ** (1 / len(forest.seats)))
     for label in range(forest.head[0]["classes"]):
         for feature in range(forest.slopes.shape[1]):

@@ -3,6 +3,9 @@
 Each feature is cut into bins at values drawn from those rows, so its scale and outliers do not matter.
 """
 
+# Kernels take numpy's sized numbers for int and float.
+# mypy: disable-error-code="return-value"
+
 import math
 
 import numpy as np

@@ -1,8 +1,11 @@
 """One Hoeffding tree: finding a row's leaf, and learning from it.
 
 A leaf keeps no statistics of the features. It keeps a chain through the rows of the window that
-reached it, which a split hands on to its children. So a row costs the same at any number of features.
+reached it, which a split hands on to its children. Only a split search reads their features.
 """
+
+# Kernels take numpy's sized numbers for int and float.
+# mypy: disable-error-code="return-value, assignment"
 
 import numpy as np
 
@@ -118,17 +121,16 @@ def _try_split(forest: Forest, seat: int, leaf: int, now: int) -> None:
         return
     # A rare class would be lost among a few hundred rows, so the common one is thinned to reach further back.
     share = forest.shares[place, leaf, LASTING, node["best"]]
-    thinning = (
-        int(min(share / max(1 - share, 1e-3) / _COMMON_TO_RARE, 16)) if node["weight"] >= _LASTING_ROWS else 0
-    )
+    odds = share / max(1 - share, 1e-3) if node["weight"] >= _LASTING_ROWS else 0.0
+    thinning = int(min(odds / _COMMON_TO_RARE, 16))
     n = _gather(forest, seat, now, node["best"], thinning)
     if n < _FEWEST:
         return
     feature, threshold = best_split(forest, n)
     if feature >= 0:
-        _split(
-            forest, seat, leaf, feature, threshold, _gather(forest, seat, now, -1, 0) if thinning else n, now
-        )
+        if thinning:
+            n = _gather(forest, seat, now, node["best"], np.int64(0))
+        _split(forest, seat, leaf, feature, threshold, n, now)
 
 
 @lean_kernel
