@@ -56,7 +56,9 @@ class Results:
         worst_first = sorted(self.status.values(), key=lambda s: (-s.severity, -episodes[s.asset]))
         for status in worst_first[:_SHOWN]:
             facts = [_count(status.rows, "row"), _count(episodes[status.asset], "episode")]
-            facts += [f"{count:,} updates dropped ({reason})" for reason, count in status.dropped.items()]
+            facts += [
+                f"{_count(count, 'update')} dropped ({reason})" for reason, count in status.dropped.items()
+            ]
             if status.accuracy is not None:
                 facts.append(f"running accuracy {status.accuracy:.1%}")
             if status.coverage is not None:

@@ -13,6 +13,7 @@ from driftwarden.models.jit import kernel
 
 NEVER = -(1 << 62)
 SILENT_PERIODS = 10
+_HABIT_ROWS = 1000  # short silences that come again within this many rows are the asset's habit
 _OVERTAKEN = 3  # rows far behind a waiting row that show its time to be wild
 _REWIND = 20  # rows in a row from inside the last jump that show the jump to be wrong
 
@@ -272,9 +273,10 @@ def _silence_before(clock: np.record, time: int) -> int:
         return 0
     if gap > limit:
         clock.before_jump = clock.last
-        clock.silences = clock.silences + 1 if clock.rows - clock.silence_row <= SILENT_PERIODS else 1
+        again = clock.rows - clock.silence_row <= (_HABIT_ROWS if gap <= 4 * limit else SILENT_PERIODS)
+        clock.silences = clock.silences + 1 if again else 1
         clock.silence_row = clock.rows
-    usual = clock.rows < 1000 if gap <= limit else clock.silences >= 3
+    usual = clock.rows < _HABIT_ROWS if gap <= limit else clock.silences >= 3
     if usual and not clock.silence_fixed:
-        clock.silence = max(limit, min(4 * gap, 16 * limit))
+        clock.silence = max(limit, min((4 if gap <= limit else 2) * gap, 16 * limit))
     return limit if gap > limit else 0

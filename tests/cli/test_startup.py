@@ -1,0 +1,26 @@
+import subprocess
+import sys
+
+import pytest
+
+from driftwarden.cli import COMMANDS, main
+
+PROBE = """
+import contextlib, sys
+from driftwarden.cli import COMMANDS, main
+for command in COMMANDS:
+    with contextlib.suppress(SystemExit):
+        main([command, "--help"])
+print("loaded:", *sorted({"numba", "faust", "numpy", "scipy", "polars", "confluent_kafka"} & set(sys.modules)))
+"""
+
+
+def test_help_loads_nothing_heavy():
+    done = subprocess.run([sys.executable, "-c", PROBE], capture_output=True, text=True, check=True)
+    assert done.stdout.count("usage: driftwarden") == len(COMMANDS)
+    assert done.stdout.endswith("loaded:\n")
+
+
+def test_a_missing_file_is_one_line(tmp_path):
+    with pytest.raises(SystemExit, match=r"^driftwarden: .*nowhere\.csv"):
+        main(["run", str(tmp_path / "nowhere.csv"), "--out", str(tmp_path)])
