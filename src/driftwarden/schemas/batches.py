@@ -21,14 +21,15 @@ from driftwarden.schemas.state import checked
 VERSION = 1
 _MAGIC = b"DWB"
 _KINDS = {kind.__name__: kind for kind in get_args(Record)}
+_Arrays = list[np.ndarray]
 _Count = Annotated[int, Meta(ge=0)]
 
 
 class _Table(Struct, array_like=True):
     tags: bytes  # MessagePack, so that the decoded names can be looked up instead of built
-    long: bool
     times: memoryview
     values: memoryview
+    columns: memoryview | None  # of long samples
 
 
 class _Samples(Struct, array_like=True, tag=0, gc=False):
@@ -36,7 +37,6 @@ class _Samples(Struct, array_like=True, tag=0, gc=False):
     rows: _Count
     asset: str
     labels: list[str] | None
-    columns: np.ndarray | None
     replay: bool
     origin: Origin | None
 
@@ -62,7 +62,7 @@ class _Message(Struct, array_like=True):
 
 
 def encode_batch(batch: Batch) -> bytes:
-    tables: dict[tuple[tuple[str, ...], bool], tuple[int, list[np.ndarray], list[np.ndarray]]] = {}
+    tables: dict[tuple[tuple[str, ...], bool], tuple[int, _Arrays, _Arrays, _Arrays]] = {}
     entries: list[_Samples | _Rows | _Other] = []
     last_tags, last_long = None, False
     for record in batch.records:
@@ -72,17 +72,19 @@ def encode_batch(batch: Batch) -> bytes:
         long = type(record) is Samples and record.columns is not None
         if record.tags is not last_tags or long is not last_long:
             last_tags, last_long = record.tags, long
-            table, times, values = tables.setdefault((last_tags, long), (len(tables), [], []))
+            table, times, values, columns = tables.setdefault((last_tags, long), (len(tables), [], [], []))
         times.append(record.times)
         values.append(record.values)
         rows, asset, labels = len(record.times), record.asset, record.labels
         if type(record) is Samples:
-            entries.append(_Samples(table, rows, asset, labels, record.columns, record.replay, record.origin))
+            entries.append(_Samples(table, rows, asset, labels, record.replay, record.origin))
+            if record.columns is not None:
+                columns.append(record.columns)
         else:
             entries.append(_Rows(table, rows, asset, labels, record.after_gap))
     stored = [
-        _Table(_encode_tags(tags), long, _joined(times, "<i8"), _joined(values, "<f8"))
-        for (tags, long), (_, times, values) in tables.items()
+        _Table(_encode_tags(tags), _joined(times, "<i8"), _joined(values, "<f8"), _joined(columns, "<i4") if long else None)
+        for (tags, long), (_, times, values, columns) in tables.items()
     ]
     message = _Message(batch.source, stored, entries, _joined(batch.positions, "<i8"))
     return _MAGIC + bytes([VERSION]) + _encode(message)
@@ -110,33 +112,34 @@ def _records(message: _Message) -> list[Record]:
         if isinstance(entry, _Other):
             records.append(_other(entry))
             continue
-        tags, long, all_times, all_values = tables[entry.table]
+        tags, all_times, all_values, all_columns = tables[entry.table]
         start = used[entry.table]
         used[entry.table] = end = start + entry.rows
         times, values, labels = all_times[start:end], all_values[start:end], entry.labels
         if labels is not None and len(labels) != entry.rows:
             raise ValueError("the labels do not match the rows")
-        columns = entry.columns if isinstance(entry, _Samples) else None
-        if long or columns is not None:
-            indices = checked(columns, np.int32, entry.rows)
-            if not long or (entry.rows and indices.view(np.uint32).max() >= len(tags)):
-                raise ValueError("the columns do not match the tags")
+        columns = None if all_columns is None else all_columns[start:end]
         if isinstance(entry, _Samples):
-            records.append(
-                Samples(entry.asset, tags, times, values, columns, labels, entry.replay, entry.origin)
-            )
-        else:
+            records.append(Samples(entry.asset, tags, times, values, columns, labels, entry.replay, entry.origin))
+        elif columns is None:
             records.append(Rows(entry.asset, tags, times, values, entry.after_gap, labels))
-    if used != [len(times) for _, _, times, _ in tables]:
+        else:
+            raise ValueError("assembled rows are never long")
+    if used != [len(times) for _, times, _, _ in tables]:
         raise ValueError("the records do not match the rows")
     return records
 
 
-def _opened(table: _Table) -> tuple[tuple[str, ...], bool, np.ndarray, np.ndarray]:
+def _opened(table: _Table) -> tuple[tuple[str, ...], np.ndarray, np.ndarray, np.ndarray | None]:
     tags = _decode_tags(table.tags)
     times = np.frombuffer(table.times, "<i8").astype(np.int64)
     values = np.frombuffer(table.values, "<f8").astype(np.float64)
-    return tags, table.long, times, values.reshape(len(times), 1 if table.long else len(tags))
+    if table.columns is None:
+        return tags, times, values.reshape(len(times), len(tags)), None
+    columns = np.frombuffer(table.columns, "<i4").astype(np.int32)
+    if len(columns) != len(times) or (len(columns) and columns.view(np.uint32).max() >= len(tags)):
+        raise ValueError("the columns do not match the tags")
+    return tags, times, values.reshape(len(times), 1), columns
 
 
 def _other(entry: _Other) -> Record:

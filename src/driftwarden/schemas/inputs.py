@@ -10,7 +10,7 @@ from msgspec import Struct
 from driftwarden.errors import UserError
 from driftwarden.schemas import avro
 from driftwarden.schemas.gateways.messages import Message, Row
-from driftwarden.schemas.gateways.values import micros, tags_and_values, text
+from driftwarden.schemas.gateways.values import label_text, micros, tags_and_values, text
 from driftwarden.schemas.outputs import stable_id
 from driftwarden.schemas.records import BAD, Command, Input, Label, Samples, Waveform
 from driftwarden.schemas.times import Duration, iso, to_micros
@@ -67,11 +67,13 @@ def encode_input(record: Input) -> bytes:
 def from_avro(schema_name: str, datum: dict[str, Any]) -> Row | Input:
     name = schema_name.removeprefix(f"{avro.NAMESPACE}.")
     datum = {key: to_micros(value) if type(value) is datetime else value for key, value in datum.items()}
+    if datum.get("label") is not None:
+        datum["label"] = label_text(datum["label"])
     if name == "SampleBlock":
         return _samples(_convert(datum, _Block, "block"))
     if name == "Sample":
         asset, time = text(datum.get("asset"), "asset"), micros(datum.get("time"), "us")
-        return Row(asset, time, *tags_and_values(datum.get("values")), _label(datum.get("label")))
+        return Row(asset, time, *tags_and_values(datum.get("values")), datum.get("label") or "")
     if name == "Waveform":
         return _convert(datum | {"samples": _array(datum.get("samples"), "<f4")}, Waveform, "waveform")
     if name in ("Label", "Command"):
@@ -83,7 +85,7 @@ def sensors_from_json(document: Any, message: Message) -> Row | Waveform:
     asset = _asset(document, message)
     if "values" in document:
         time = micros(document.get("time"))
-        return Row(asset, time, *tags_and_values(document["values"]), _label(document.get("label")))
+        return Row(asset, time, *tags_and_values(document["values"]), label_text(document.get("label")))
     if "samples" not in document:
         raise UserError("the message has neither `values` nor a waveform's `samples`")
     return waveform_from_json(document, asset)
@@ -107,7 +109,9 @@ def waveform_from_json(document: dict[str, Any], asset: str) -> Waveform:
             if isinstance(form.samples, bytes)
             else np.array(form.samples, np.float32)
         )
-    return Waveform(asset, micros(form.start), form.rate, samples, form.channel, form.rpm, _label(form.label))
+    return Waveform(
+        asset, micros(form.start), form.rate, samples, form.channel, form.rpm, label_text(form.label)
+    )
 
 
 def waveform_to_json(waveform: Waveform) -> bytes:
@@ -132,7 +136,7 @@ def label_from_json(document: Any, message: Message) -> Label:
     if form.id is None and start is None and end is None:
         raise UserError("a label needs a `start`, an `end` or an `id`")
     id = label_id(asset, start, end) if form.id is None else text(form.id, "id")
-    return Label(asset, id, None if form.label is None else text(form.label, "label"), start, end, reported)
+    return Label(asset, id, None if form.label is None else label_text(form.label), start, end, reported)
 
 
 def label_id(asset: str, start: int | None, end: int | None) -> str:
@@ -153,10 +157,6 @@ def _asset(document: Any, message: Message) -> str:
     return text(document.get("asset", message.key), "asset")
 
 
-def _label(value: Any) -> str:
-    return "" if value is None else text(value, "label")
-
-
 def _convert(document: Any, kind: Any, what: str) -> Any:
     try:
         return msgspec.convert(document, kind, strict=False)
@@ -175,7 +175,9 @@ def _samples(block: _Block) -> Samples:
     if columns is not None and np.any((columns < 0) | (columns >= len(block.tags))):
         raise UserError("a column of the block is not one of its tags")
     values[values == -np.inf] = BAD
-    return Samples(block.asset, block.tags, times, values.reshape(len(times), width), columns, block.labels)
+    classes = {label: label_text(label) for label in set(block.labels or ())}
+    labels = None if block.labels is None else [classes[label] for label in block.labels]
+    return Samples(block.asset, block.tags, times, values.reshape(len(times), width), columns, labels)
 
 
 def _bytes(array: np.ndarray, dtype: str) -> bytes:

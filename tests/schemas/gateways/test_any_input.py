@@ -16,7 +16,10 @@ from tests.schemas.examples import inputs
 from tests.stages.ingest.support import ISO, MS, Message, messages
 
 SETTINGS = IngestSettings(
-    tuple(GatewaySettings(name, name, zone="Asia/Tokyo", label="label") for name in PRESETS)
+    tuple(
+        GatewaySettings(name, name, zone="Asia/Tokyo", label="label" * (name != "kepware"))
+        for name in PRESETS
+    )
 )
 ROW = {"asset": "a", "time": ISO, "values": {"x": 1.5, "y": 2}, "label": "seal"}
 METRIC = {"name": "m", "tags": {"asset": "a"}, "fields": {"x": 1, "Quality": "Good"}, "timestamp": MS}
@@ -28,7 +31,7 @@ SEEDS = {
     ],
     "json": [[ROW]],
     "telegraf": [METRIC, {"metrics": [METRIC]}],
-    "kepware": [{"values": [{"id": "L.P.x", "v": 1, "q": True, "t": MS, "label": ""}] * 2}],
+    "kepware": [{"values": [{"id": f"L.P.{n}", "v": 1, "q": True, "t": MS} for n in range(8)]}],
     "umh": [{"value": 1, "timestamp_ms": MS}],
     "influx": [b'm,asset=a x=1i,y="a b" 1800000000\nm,asset=a x=2 1800000001'],
 }

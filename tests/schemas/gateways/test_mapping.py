@@ -1,5 +1,9 @@
+from collections import Counter
+
 import msgspec
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from driftwarden.errors import UserError
 from driftwarden.schemas.records import BAD
@@ -100,6 +104,22 @@ def test_one_bad_item_does_not_cost_the_others(item, reason):
     good = {"id": "L.P.a", "v": 1, "q": True, "t": MS}
     found, (given,) = through(KEPWARE, {"values": [good, item, good]})
     assert found == [("L.P", "a", 0, 1)] * 2 and reason in given
+
+
+usual = st.tuples(st.sampled_from(["L.P.", "L.Q."]), st.floats() | st.none() | st.just("Bad"))
+unusual = st.tuples(
+    st.sampled_from(["L.P.0", "L.P.new", "L._S.x", "odd", None]),
+    st.just(1),
+    st.sampled_from([True, False, 0]),
+    st.sampled_from([MS, MS + 1, None]),
+)
+
+
+@given(st.lists(usual, min_size=8, max_size=12), st.lists(unusual, max_size=1))
+def test_a_whole_scan_gives_what_its_items_give_alone(scan, more):
+    items = [(f"{device}{index}", value, True, MS) for index, (device, value) in enumerate(scan)] + more
+    whole, alone = through(KEPWARE, kepware(*items)), through(KEPWARE, *map(kepware, items))
+    assert Counter(whole[0]) == Counter(alone[0]) and whole[1] == alone[1]
 
 
 def test_umh_names_come_from_the_key():

@@ -115,6 +115,15 @@ def test_labels_keys_nested_values_and_lists_of_rows():
     assert (records[2].asset, len(records[2].times), reasons) == ("7", 2, ["the asset is missing"])
 
 
+@pytest.mark.parametrize("familiar", [0, 20])
+def test_the_words_for_a_healthy_machine_all_mean_normal(familiar):
+    words = ["Normal", " OK", 0, False, "Seal", True]
+    (rows,), _ = ingest(*[row()] * familiar, *(row(label=word) for word in words))
+    assert rows.labels[familiar:] == ["normal"] * 4 + ["Seal", "fault"]
+    (rows, label), _ = ingest(block(labels=["Healthy"]), encode_input(Label("a", "1", "Healthy")))
+    assert (rows.labels, label.label) == (["normal"], "normal")
+
+
 def test_the_replay_header_marks_samples():
     replayed = [
         Message(value, headers=[REPLAY_HEADER]) for value in (row(), encode_input(inputs()["Waveform"]))

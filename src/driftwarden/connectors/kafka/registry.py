@@ -95,6 +95,7 @@ class Registry:
                 self._client.get_schema(id) if isinstance(id, int) else self._client.get_schema_by_guid(id)
             )
             if found.schema_str is None:
+                self._client.clear_caches()  # or the client would repeat this answer for good
                 raise ValueError("the answer holds no schema")
             texts = self._with_references(found, set())
         if found.schema_type not in (None, "AVRO"):

@@ -4,6 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any
 from zoneinfo import ZoneInfo
 
@@ -13,11 +14,12 @@ from driftwarden.schemas.gateways.names import Names
 from driftwarden.schemas.gateways.presets import with_preset
 from driftwarden.schemas.gateways.settings import GatewaySettings
 from driftwarden.schemas.gateways.sources import Source, source
-from driftwarden.schemas.gateways.values import micros, number, tags_and_values, text
+from driftwarden.schemas.gateways.values import label_text, micros, number, numbers, tags_and_values, text
 from driftwarden.schemas.records import BAD
 
 _ABSENT = object()
 _GOOD_WORDS = re.compile(r"good|ok\b|true$|.*StatusGood", re.IGNORECASE)
+_SCAN_ITEMS = range(8, 2000)  # fewer are not worth it, and more would swell the cache
 _NOT_NAMES = "the asset, tag or id is an object or a list"
 _Share = tuple[str, tuple[str, ...], list[int] | None]
 """An asset, its tags in a row, and their places among the row's values (None is all)."""
@@ -41,7 +43,13 @@ class Mapping:
         self._zone = ZoneInfo(gateway.zone) if gateway.zone else None
         self._good = None if gateway.good is None else {str(code).lower() for code in gateway.good}
         self._not_tags = self._fields_with_other_uses()
-        self._shares = lru_cache(maxsize=4096)(self._share_out)
+        self._row_shares = lru_cache(4096)(lambda fields, key: self._share_out(fields, [key] * len(fields)))
+        self._scan_shares = lru_cache(2048)(lambda keys: self._share_out([""] * len(keys), keys))
+        columns = [*self._names.places, gateway.time, gateway.value or ".", *filter(None, [gateway.quality])]
+        is_flat = (
+            len(self._names.places) == 1 and not gateway.label and not re.search("[.@|]", "".join(columns))
+        )
+        self._columns = itemgetter(*columns) if is_flat else None
 
     def __call__(self, parsed: Any, message: Message) -> list[Part]:
         parts: list[Part] = []
@@ -55,7 +63,10 @@ class Mapping:
             if type(items) is not list:
                 items = (items if type(items) is dict else document,)
             if self._gateway.value:
-                self._updates(items, document, message, parts)
+                if len(items) in _SCAN_ITEMS and (rows := self._scan(items, message)):
+                    parts += rows
+                else:
+                    self._updates(items, document, message, parts)
                 continue
             for item in items:
                 try:
@@ -70,7 +81,7 @@ class Mapping:
             raise self._lacking("values")
         fields, values = tags_and_values(found)
         try:
-            shares, problem = self._shares(fields, self._names.key(item, document, message))
+            shares, problem = self._row_shares(fields, self._names.key(item, document, message))
         except TypeError:
             raise UserError(_NOT_NAMES) from None
         parts: list[Part] = [problem] if problem else []
@@ -79,26 +90,36 @@ class Mapping:
         time = self._micros(self._time(item, document, message), message)
         if self._quality and not self._is_good(self._quality(item, document, message)):
             values = [BAD] * len(fields)
-        label = self._label(item, document, message) if self._label else None
-        label = "" if label is None else text(label, "label")
-        for asset, tags, places in shares:
-            own = values if places is None else [values[place] for place in places]
-            parts.append(Row(asset, time, tags, own, label))
-        return parts
+        label = label_text(self._label(item, document, message)) if self._label else ""
+        return parts + _shared_rows(shares, time, values, label)
 
-    def _share_out(self, fields: Sequence[str], key: Any) -> tuple[list[_Share], str]:
-        """Also gives the first reason why a field has no name."""
-        by_asset: dict[str, list[tuple[str, int]]] = {}
+    def _scan(self, items: Sequence[Any], message: Message) -> list[Part] | None:
+        """A list of good values with one time is a row, and is quicker to read column by column."""
+        if self._columns is None:
+            return None
+        try:
+            keys, stamps, values, *qualities = zip(*map(self._columns, items), strict=True)
+            if len(set(stamps)) > 1 or not all(map(self._is_good, set(*qualities))):
+                return None
+            shares, problem = self._scan_shares(keys)
+            time = self._micros(stamps[0], message)
+        except (LookupError, TypeError, UserError):
+            return None
+        return None if problem else _shared_rows(shares, time, numbers(values), "")
+
+    def _share_out(self, fields: Sequence[str], keys: Sequence[Any]) -> tuple[list[_Share], str]:
+        """Also gives the first reason why a value has no name of its own."""
+        by_asset: dict[str, dict[str, int]] = {}
         problem = ""
-        for place, field in enumerate(fields):
+        for place, (field, key) in enumerate(zip(fields, keys, strict=True)):
             try:
                 names = None if field in self._not_tags else self._names.of(field, key)
             except UserError as error:
                 names, problem = None, problem or str(error)
-            if names:
-                by_asset.setdefault(names[0], []).append((names[1], place))
+            if names and by_asset.setdefault(names[0], {}).setdefault(names[1], place) != place:
+                problem = problem or f"the tag {names[1]!r:.100} is named twice"
         shares: list[_Share] = [
-            (asset, tuple(tag for tag, _ in own), None if len(own) == len(fields) else [at for _, at in own])
+            (asset, tuple(own), None if len(own) == len(fields) else list(own.values()))
             for asset, own in by_asset.items()
         ]
         return shares, problem
@@ -130,8 +151,8 @@ class Mapping:
                         raise self._lacking("value")
                     value = number(value)
                 asset, tag = names
-                if find_label and (label := find_label(item, document, message)) not in (None, ""):
-                    parts.append(Row(asset, time, (tag,), (value,), text(label, "label")))
+                if find_label and (label := label_text(find_label(item, document, message))):
+                    parts.append(Row(asset, time, (tag,), (value,), label))
                     open_updates.pop(asset, None)
                 elif updates := open_updates.get(asset):
                     updates.times.append(time)
@@ -177,3 +198,10 @@ class Mapping:
         specs = [*self._names.places, gateway.time, gateway.quality, gateway.label]
         paths = [path.strip() for spec in specs if spec for path in spec.split("|")]
         return {path.removeprefix(prefix) for path in paths if path.startswith(prefix)}
+
+
+def _shared_rows(shares: list[_Share], time: int, values: Sequence[float], label: str) -> list[Part]:
+    return [
+        Row(asset, time, tags, values if places is None else [values[place] for place in places], label)
+        for asset, tags, places in shares
+    ]

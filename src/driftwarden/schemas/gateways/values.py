@@ -14,12 +14,14 @@ import msgspec
 
 from driftwarden.errors import UserError
 from driftwarden.schemas.gateways.settings import TimeUnit
-from driftwarden.schemas.records import BAD
+from driftwarden.schemas.records import BAD, NORMAL
 from driftwarden.schemas.times import SECOND, to_micros
 
 EARLIEST = to_micros(datetime(1000, 1, 1, tzinfo=UTC))
 LATEST = to_micros(datetime(9000, 1, 1, tzinfo=UTC))
 """Times outside these are refused, which leaves room to add any duration and still have a datetime."""
+
+HEALTHY_WORDS = {NORMAL, "healthy", "ok", "no fault", "no failure", "normal operation", "0", "false", "no"}
 
 _NANOS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
 _STEPS = bytes.maketrans(b"[{]}", b"\x01\x01\xff\xff")
@@ -96,6 +98,16 @@ def text(value: Any, what: str) -> str:
     if type(value) is int or (type(value) is float and value.is_integer()):
         return str(int(value))
     raise UserError(f"the {what} is missing" if value is None else f"the {what} {value!r:.60} is not text")
+
+
+def label_text(value: Any) -> str:
+    """A class, or "" for none. The usual words for a healthy machine all give NORMAL, as in a file."""
+    if value is None:
+        return ""
+    if isinstance(value, bool):
+        return "fault" if value else NORMAL
+    label = text(value, "label").strip()
+    return NORMAL if label.casefold() in HEALTHY_WORDS else label
 
 
 def micros(value: Any, unit: TimeUnit = "auto", zone: tzinfo | None = None, sent: int | None = None) -> int:

@@ -1,8 +1,9 @@
 """Folds the parts of many messages into one batch, with few records for each asset."""
 
 import struct
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
 from functools import lru_cache
+from itertools import islice, repeat
 
 import numpy as np
 
@@ -11,6 +12,7 @@ from driftwarden.schemas.records import Batch, Input, Origin, Record, Samples, W
 
 RECORD_BYTES = 96  # more than an encoded record needs beside its names and numbers
 UPDATE_BYTES = 28  # offset, time, value and column
+_LONG = 0  # stands for the width of long runs
 
 
 @lru_cache(maxsize=4096)
@@ -19,29 +21,21 @@ def row_packer(width: int) -> Callable[..., bytes]:
     return struct.Struct(f"qq{width}d").pack
 
 
-class Wide:
-    """Consecutive rows of one asset that have the same tags."""
+_pack_update = row_packer(1)
 
-    __slots__ = ("asset", "labels", "replay", "rows", "tags")
 
-    def __init__(self, asset: str, tags: tuple[str, ...], replay: bool) -> None:
+class Run:
+    """Consecutive rows of one asset: wide ones with the same tags, or single updates with their `columns`."""
+
+    __slots__ = ("asset", "columns", "index", "labels", "replay", "rows", "tags")
+
+    def __init__(self, asset: str, tags: tuple[str, ...] | None, replay: bool) -> None:
         self.asset, self.tags, self.replay = asset, tags, replay
         self.rows: list[bytes] = []
         self.labels: dict[int, str] = {}
-
-
-class Long:
-    """Consecutive single updates of one asset."""
-
-    __slots__ = ("asset", "columns", "index", "offsets", "replay", "times", "values")
-
-    def __init__(self, asset: str, replay: bool) -> None:
-        self.asset, self.replay = asset, replay
-        self.index: dict[str, int] = {}
-        self.offsets: list[int] = []
-        self.times: list[int] = []
-        self.values: list[float] = []
-        self.columns: list[int] = []
+        if tags is None:
+            self.index: dict[str, int] = {}
+            self.columns: list[int] = []
 
 
 class Fold:
@@ -54,8 +48,8 @@ class Fold:
 
     def _clear(self) -> None:
         self.size = self._record_bytes
-        self._entries: list[Wide | Long | Input] = []
-        self._last: dict[str, Wide | Long | Input] = {}
+        self._entries: list[Run | Input] = []
+        self._last: dict[str, Run | Input] = {}
         self._tag_sets: set[tuple[str, ...]] = set()
         self._last_tags: tuple[str, ...] = ()
 
@@ -66,8 +60,8 @@ class Fold:
         self, asset: str, tags: tuple[str, ...], packed: bytes, label: str | None, replay: bool
     ) -> None:
         run = self._last.get(asset)
-        if type(run) is not Wide or (run.tags is not tags and run.tags != tags) or run.replay is not replay:
-            run = Wide(asset, tags, replay)
+        if type(run) is not Run or (run.tags is not tags and run.tags != tags) or run.replay is not replay:
+            run = Run(asset, tags, replay)
             self._append(run)
             if tags is not self._last_tags:
                 self._count_tags(tags)
@@ -93,18 +87,15 @@ class Fold:
 
     def _add_updates(self, part: Updates, offset: int, replay: bool) -> None:
         run = self._last.get(part.asset)
-        if type(run) is not Long or run.replay is not replay:
-            run = Long(part.asset, replay)
+        if type(run) is not Run or run.tags is not None or run.replay is not replay:
+            run = Run(part.asset, None, replay)
             self._append(run)
         index = run.index
-        try:
-            run.columns += [index[tag] for tag in part.tags]
-        except KeyError:
-            self.size += _text_bytes({tag for tag in part.tags if tag not in index})
-            run.columns += [index.setdefault(tag, len(index)) for tag in part.tags]
-        run.offsets += [offset] * len(part.tags)
-        run.times += part.times
-        run.values += part.values
+        known = len(index)
+        run.columns += [index.setdefault(tag, len(index)) for tag in part.tags]
+        if len(index) > known:
+            self.size += _text_bytes(list(islice(reversed(index), len(index) - known)))
+        run.rows += map(_pack_update, repeat(offset), part.times, part.values)
         self.size += UPDATE_BYTES * len(part.tags)
 
     def _add_record(self, record: Input, offset: int, replay: bool) -> None:
@@ -121,7 +112,7 @@ class Fold:
             record.replay = replay
             self.size += record.samples.nbytes
 
-    def _append(self, entry: Wide | Long | Input) -> None:
+    def _append(self, entry: Run | Input) -> None:
         self._entries.append(entry)
         self._last[entry.asset] = entry
         self.size += self._record_bytes + len(entry.asset.encode())
@@ -134,59 +125,48 @@ class Fold:
 
     def take(self) -> Batch:
         """Gives all that was added, and starts afresh."""
-        tables = _tables([entry for entry in self._entries if type(entry) is Wide])
-        used = dict.fromkeys(tables, 0)
-        topic, partition = self.topic, self.partition
+        runs = [entry for entry in self._entries if type(entry) is Run]
+        blocks = _blocks(runs, self.topic, self.partition)
         records: list[Record] = []
         positions = []
         for entry in self._entries:
-            if type(entry) is Wide:
-                width = len(entry.tags)
-                all_offsets, times, values = tables[width]
-                start = used[width]
-                used[width] = end = start + len(entry.rows)
-                labels = [entry.labels.get(row, "") for row in range(end - start)] if entry.labels else None
-                offsets = all_offsets[start:end]
-                origin = Origin(topic, partition, offsets.item(0))
-                record: Input = Samples(
-                    entry.asset,
-                    entry.tags,
-                    times[start:end],
-                    values[start:end],
-                    None,
-                    labels,
-                    entry.replay,
-                    origin,
-                )
-            elif type(entry) is Long:
-                offsets = np.array(entry.offsets, np.int64)
-                record = _long_samples(entry, Origin(topic, partition, entry.offsets[0]))
+            if isinstance(entry, Run):
+                record, offsets = next(blocks)
+                records.append(record)
             else:
-                assert not isinstance(entry, Wide | Long) and entry.origin
-                record = entry
+                assert entry.origin
                 offsets = np.full(len(entry.times) if isinstance(entry, Samples) else 1, entry.origin.offset)
-            records.append(record)
+                records.append(entry)
             positions.append(offsets)
         self._clear()
-        return Batch(f"{topic}/{partition}", records, positions)
+        return Batch(f"{self.topic}/{self.partition}", records, positions)
 
 
-def _tables(runs: list[Wide]) -> dict[int, tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """The offsets, times and values of all rows of each width: slicing costs less than making arrays."""
-    by_width: dict[int, list[bytes]] = {}
+def _blocks(runs: list[Run], topic: str, partition: int) -> Iterator[tuple[Samples, np.ndarray]]:
+    """Each run with its offsets. All runs of one width are slices of one table: that costs less than arrays."""
+    rows_by_width: dict[int, list[bytes]] = {}
+    indices: list[int] = []
     for run in runs:
-        by_width.setdefault(len(run.tags), []).extend(run.rows)
-    tables = {}
-    for width, rows in by_width.items():
-        words = np.frombuffer(b"".join(rows), np.int64).reshape(len(rows), width + 2)
-        tables[width] = words[:, 0].copy(), words[:, 1].copy(), words[:, 2:].copy().view(np.float64)
-    return tables
+        rows_by_width.setdefault(len(run.tags) if run.tags else _LONG, []).extend(run.rows)
+        if run.tags is None:
+            indices += run.columns
+    tables = {width: _table(rows) for width, rows in rows_by_width.items()}
+    used, all_columns = dict.fromkeys(tables, 0), np.array(indices, np.int32)
+    for run in runs:
+        width = len(run.tags) if run.tags else _LONG
+        offsets, times, values = tables[width]
+        start = used[width]
+        used[width] = end = start + len(run.rows)
+        tags, columns = (run.tags, None) if run.tags else (tuple(run.index), all_columns[start:end])
+        labels = [run.labels.get(row, "") for row in range(end - start)] if run.labels else None
+        origin = Origin(topic, partition, offsets.item(start))
+        samples = Samples(run.asset, tags, times[start:end], values[start:end], columns, labels, run.replay, origin)
+        yield samples, offsets[start:end]
 
 
-def _long_samples(run: Long, origin: Origin) -> Samples:
-    times, columns = np.array(run.times, np.int64), np.array(run.columns, np.int32)
-    values = np.array(run.values, np.float64).reshape(-1, 1)
-    return Samples(run.asset, tuple(run.index), times, values, columns, None, run.replay, origin)
+def _table(rows: list[bytes]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    words = np.frombuffer(b"".join(rows), np.int64).reshape(len(rows), -1)
+    return words[:, 0].copy(), words[:, 1].copy(), words[:, 2:].copy().view(np.float64)
 
 
 def _text_bytes(texts: Collection[str]) -> int:

@@ -14,7 +14,7 @@ from driftwarden.schemas.gateways.formats import Reader, gateway_reader, own_rea
 from driftwarden.schemas.gateways.messages import REPLAY_HEADER, Message, Row, Updates
 from driftwarden.schemas.gateways.settings import IngestSettings
 from driftwarden.schemas.gateways.shapes import Shapes
-from driftwarden.schemas.gateways.values import EARLIEST, LATEST, micros
+from driftwarden.schemas.gateways.values import EARLIEST, LATEST, label_text, micros
 from driftwarden.schemas.inputs import command_from_json, label_from_json, sensors_from_json
 from driftwarden.schemas.outputs import Reject
 from driftwarden.schemas.records import Batch, Command, Input, Label, Samples, Waveform
@@ -102,7 +102,8 @@ class Ingest:
             except (msgspec.DecodeError, ValueError):
                 yield message
                 continue
-            odd_label = label and not (len(label) <= longest and label.isprintable() and label.strip())
+            label = label and label_text(label)
+            odd_label = label and not (len(label) <= longest and label.isprintable())
             if by_asset.get(asset) is not shape or not EARLIEST <= time < LATEST or odd_label:
                 yield message
                 continue
