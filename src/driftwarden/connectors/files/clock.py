@@ -3,13 +3,14 @@
 import re
 from collections.abc import Iterable
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from driftwarden.connectors.files import dates
 from driftwarden.connectors.files.dates import NO_TIME
-from driftwarden.connectors.files.names import DATE_PARTS, key, suggests_time
+from driftwarden.connectors.files.names import suggests_time
 from driftwarden.connectors.files.settings import FileSettings
 from driftwarden.connectors.files.table import spread, text_of
 from driftwarden.errors import UserError
@@ -36,7 +37,7 @@ _ELAPSED_UNITS |= {"h|hrs?|hours?": HOUR, "d|days?": DAY, "s|secs?|seconds?": SE
 
 
 def kind_of(column: pl.Series) -> str | None:
-    """How a sample of a column tells the time: "date", "clock", "elapsed", a way of counting, or not at all."""
+    """How a sample tells the time: "date", "clock", "elapsed", a way of counting, or None."""
     if column.dtype.is_temporal():
         return "date" if column.dtype in (pl.Datetime, pl.Date) else "clock"
     cells = text_of(column).drop_nulls()
@@ -80,6 +81,17 @@ def _counted(column: pl.Series, unit: float, zero: int) -> np.ndarray:
     return (micros.cast(pl.Int64, strict=False) + zero).fill_null(NO_TIME).to_numpy(writable=True)
 
 
+def _clock_of(numbers: pl.Series, largest: Any) -> pl.Series:
+    """Times of day as text, from fractions of a day, hours, or the digits of HHMM or HHMMSS."""
+    if largest <= 24:
+        seconds = (numbers * (86_400 if largest < 1 else 3600)).round().cast(pl.Int32, strict=False)
+        numbers = seconds // 3600 * 10_000 + seconds // 60 % 60 * 100 + seconds % 60
+    elif largest <= 2400:
+        numbers = numbers * 100
+    digits = numbers.cast(pl.Int32, strict=False).cast(pl.String).str.zfill(6)
+    return digits.str.replace(r"^(..)(..)", "${1}:${2}:")
+
+
 class Clock:
     """Reads the times of one table, chunk after chunk.
 
@@ -89,7 +101,7 @@ class Clock:
 
     def __init__(
         self,
-        columns: tuple[str, ...],
+        columns: list[str],
         first: pl.DataFrame,
         later: Iterable[pl.DataFrame],
         settings: FileSettings,
@@ -104,6 +116,10 @@ class Clock:
         self._kind = kind_of(spread(first, 200)[columns[0]]) if len(columns) == 1 else "date"
         if not columns:
             return
+        if len(columns) == 2:
+            self._serial_dates = kind_of(spread(first, 200)[columns[0]]) == "excel"
+            clocks = _numbers(first[columns[1]].cast(pl.String))
+            self._largest_clock = clocks.max() if clocks.count() * 2 > len(clocks) else None
         if settings.time_format:
             self._kind = settings.time_format if settings.time_format in _COUNTS else "format"
         if self._kind is None:
@@ -152,12 +168,23 @@ class Clock:
         if len(parts) == 1:
             keep = self._kind != "date" or parts[0].dtype.is_temporal()
             return parts[0] if keep else parts[0].cast(pl.String)
-        if key(self._columns[0]) == DATE_PARTS[0]:
-            year, *rest = (_numbers(part).cast(pl.Int32, strict=False).cast(pl.String) for part in parts)
-            month, day, hour, minute, second = [*rest, "0", "0", "0"][:5]
-            return year + "-" + month + "-" + day + " " + hour + ":" + minute + ":" + second
-        date = text_of(parts[0]).str.replace(r"[T ]0?0:00(:00(\.0+)?)?$", "")
-        return date + " " + text_of(parts[1]).str.replace(r"^(\d\d?)$", "${1}:00")
+        if len(parts) > 2:
+            year, *rest = (_numbers(part).cast(pl.Int32, strict=False) for part in parts)
+            year = year + (year < 69).cast(pl.Int32) * 100 + (year < 100).cast(pl.Int32) * 1900
+            month, day, hour, minute, second = [
+                *(part.cast(pl.String).str.zfill(2) for part in rest),
+                *["00"] * 3,
+            ][:5]
+            return year.cast(pl.String) + "-" + month + "-" + day + " " + hour + ":" + minute + ":" + second
+        date, clock = map(text_of, parts)
+        if self._serial_dates:
+            date = (
+                pl.Series(_counted(date, DAY, _EXCEL)).cast(pl.Datetime("us")).cast(pl.Date).cast(pl.String)
+            )
+        date = date.str.replace(r"[T ]0?0:00(:00(\.0+)?)?$", "")
+        if self._largest_clock is not None:
+            clock = _clock_of(_numbers(clock), self._largest_clock)
+        return date + " " + clock
 
     def _witness(self, frame: pl.DataFrame) -> np.ndarray | None:
         """The same times from a column of numbers, as some exports add."""

@@ -15,7 +15,7 @@ from driftwarden.schemas.times import DAY, HOUR, MINUTE, SECOND
 Order = Literal["dmy", "mdy", "ymd"]
 ORDERS: tuple[Order, ...] = ("dmy", "mdy", "ymd")
 NO_TIME = np.iinfo(np.int64).min
-_MOST_SHAPES = 200
+_MOST_SHAPES = 1000
 
 # Only abbreviations that mean one offset. Others, such as CST and IST, need the zone setting.
 _ZONE_HOURS = {
@@ -40,9 +40,38 @@ _DATE = rf"""(?P<weekday>(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\ )?
 _CLOCK = r"""(?P<hour>\d\d?)(?P<colon>[:.-])\d\d?(?P<seconds>(?P=colon)\d\d?(?P<fraction>[.,:]\d+)?)?
     (?P<half>\ ?[ap]m)?"""
 _ZONE = r"(?P<offset>\ ?(?:UTC|GMT)?(?=[+-]))?(?(offset)[+-]\d\d(?::?\d\d)?)(?P<zone>\ ?(?-i:[A-Z]{1,4}))?"
-_WRITTEN = re.compile(rf"{_DATE}(?:(?P<gap>[T_-]|,?\ +|\ [-@]\ ){_CLOCK}{_ZONE})?", re.I | re.X)
-_COMPACT = re.compile(r"(?:19|20)\d{6}(?P<gap>[T _-]?)(?P<clock>\d{4}|\d{6}|\d\d:\d\d:\d\d)?(?P<zone>Z)?")
-TIME_OF_DAY = r"^(\d+)[:.]([0-5]\d)(?:[:.]([0-5]\d(?:[.,]\d+)?))? ?([AaPp][Mm])?$"
+_WRITTEN = re.compile(rf"{_DATE}(?:(?P<gap>[T_:-]|,?\ +|\ [-@]\ ){_CLOCK}{_ZONE})?", re.I | re.X)
+_COMPACT = re.compile(r"(?:19|20)\d{6}(?P<gap>[T _-]?)(?P<clock>\d{4}|\d{6}|\d\d:\d\d(:\d\d)?)?(?P<zone>Z)?")
+_DAY_END = r"([ T])24:00(:00|$)"
+TIME_OF_DAY = r"^(\d+)[:.]([0-5]\d)(?:[:.]([0-5]\d(?:[.,;]\d+)?))? ?([AaPp][Mm])?$"
+
+# Rewritings of rarer forms into those above, for both Python's and polars' regular expressions.
+_OTHER_MONTHS = {
+    "Jan": "januar|janvier|janv|enero|ene|gen|jän",
+    "Feb": "februar|février|févr|fév|febrero|fev",
+    "Mar": "märz|mär|mrz|mars|marzo|mrt",
+    "Apr": "avril|avr|abril|abr",
+    "May": "mai|mayo|mei|mag|maj",
+    "Jun": "juni|juin|junio|giu",
+    "Jul": "juli|juillet|juil|julio|lug",
+    "Aug": "août|aoû|agosto|ago",
+    "Sep": "septembre|septiembre|sept|set",
+    "Oct": "oktober|okt|octobre|octubre|ott|out",
+    "Nov": "novembre|noviembre",
+    "Dec": "dezember|dez|décembre|déc|diciembre|dic",
+}
+_REWRITINGS = [
+    (r"\s\s+|[^\S ]", " "),
+    (r"^('|L?DT#)| \([^)]*\)$", ""),
+    (r"(:\d\d:\d\d)[,;]", "${1}."),
+    (r"(?i)([ap])\. ?m\.$", "${1}m"),
+    (r"^(\d\d?)([A-Za-z]{3})(\d{4}|\d\d)", "${1}-${2}-${3}"),
+    (r"^[A-Za-z]{3} ([A-Za-z]{3} \d\d?) (\d\d:.*) (\d{4})$", "${1} ${3} ${2}"),
+    *(
+        (rf"(?i)^(\d\d?\.?[ /-]?)(?:{other})\.?([ /-])", f"${{1}}{month}${{2}}")
+        for month, other in _OTHER_MONTHS.items()
+    ),
+]
 
 
 class Format(NamedTuple):
@@ -51,8 +80,20 @@ class Format(NamedTuple):
     zone: str = ""  # an abbreviation whose offset is not known
 
 
+def _rewritten(text: str) -> tuple[str, list[tuple[str, str]]]:
+    """The text in a form that is known, and the rewritings that led there."""
+    used = []
+    for pattern, replacement in _REWRITINGS:
+        if re.search(pattern, text):
+            text = re.sub(pattern, re.sub(r"\$\{(\d)}", r"\\g<\1>", replacement), text)
+            used.append((pattern, replacement))
+    return text, used
+
+
 def is_date(text: str) -> bool:
-    match = _WRITTEN.fullmatch(text)
+    if not 6 <= len(text) <= 80 or not re.search(r"\d[^\d.,]|\d\.\d+\.", text):
+        return False
+    match = _WRITTEN.fullmatch(text) or _WRITTEN.fullmatch(_rewritten(text)[0])
     if match and (match["a"] + match["b"]).isdigit():  # not 1 234,5 or 1.234.567
         most = 12 if match["ab"] == "." else 31  # nor 18.45.10
         return match["ab"] in (match["bc"], "年") and match["ab"] != " " and 1 <= int(match["b"]) <= most
@@ -60,7 +101,7 @@ def is_date(text: str) -> bool:
 
 
 def needs_order(text: str) -> bool:
-    match = _WRITTEN.fullmatch(text)
+    match = _WRITTEN.fullmatch(_rewritten(text)[0])
     return bool(match and (match["a"] + match["b"]).isdigit() and len(match["a"]) < 4)
 
 
@@ -68,7 +109,7 @@ def needs_order(text: str) -> bool:
 def format_of(text: str, order: Order | None) -> Format | None:
     """The format of all text that differs from this only in its digits."""
     if match := _COMPACT.fullmatch(text):
-        clock = {0: "", 4: "%H%M", 6: "%H%M%S", 8: "%H:%M:%S"}[len(match["clock"] or "")]
+        clock = {0: "", 4: "%H%M", 5: "%H:%M", 6: "%H%M%S", 8: "%H:%M:%S"}[len(match["clock"] or "")]
         return Format(f"%Y%m%d{match['gap']}{clock}{match['zone'] or ''}", 0 if match["zone"] else None)
     match = _WRITTEN.fullmatch(text)
     if not match or not (pattern := _date_pattern(match, order)):
@@ -124,11 +165,14 @@ def parse(text: pl.Series, order: Order | None, zone_known: bool = True) -> tupl
     rows = np.flatnonzero(times < -1900 * 365 * DAY)  # also where %Y took a year of two digits
     if len(rows):
         times[rows] = NO_TIME
-        cells = text_of(text[rows]).str.replace_all(r"\s+", " ").str.replace(r"(:\d\d:\d\d),", "${1}.")
+        cells = text_of(text[rows])
         frame = pl.DataFrame({"row": rows, "cell": cells, "shape": cells.str.replace_all(r"\d", "0")})
-        shapes = frame.drop_nulls().partition_by("shape")
-        for same in sorted(shapes, key=len, reverse=True)[:_MOST_SHAPES]:
-            read(same["row"].to_numpy(), same["cell"])
+        for same in sorted(frame.drop_nulls().partition_by("shape"), key=len, reverse=True)[:_MOST_SHAPES]:
+            places, cells = same["row"].to_numpy(), same["cell"]
+            for pattern, replacement in _rewritten(cells[0])[1]:
+                cells = cells.str.replace_all(pattern, replacement)
+            read(places, cells.str.replace(_DAY_END, "${1}00:00${2}"))
+            times[places[cells.str.contains(_DAY_END).to_numpy() & (times[places] != NO_TIME)]] += DAY
     return times, local
 
 
@@ -137,8 +181,8 @@ def seconds_of_day(text: pl.Series) -> np.ndarray:
     hour, minute, second, half = text_of(text).str.extract_groups(TIME_OF_DAY).struct.unnest()
     hours = hour.cast(pl.Int32, strict=False).cast(pl.Int64)
     afternoon = half.str.to_lowercase() == "pm"
-    hours = (hours % 12 + 12 * afternoon).zip_with(half.is_not_null(), hours)
-    seconds = second.str.replace(",", ".").cast(pl.Float64, strict=False).fill_null(0) * SECOND
+    hours = (hours % 12 + 12 * afternoon.cast(pl.Int64)).zip_with(half.is_not_null(), hours)
+    seconds = second.str.replace("[,;]", ".").cast(pl.Float64, strict=False).fill_null(0) * SECOND
     micros = hours * HOUR + minute.cast(pl.Int64, strict=False) * MINUTE + seconds.round().cast(pl.Int64)
     return micros.fill_null(NO_TIME).to_numpy(writable=True)
 

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import zlib
 from collections import Counter
 from collections.abc import Iterator
@@ -11,8 +12,8 @@ import numpy as np
 import polars as pl
 from charset_normalizer import from_bytes
 
-from driftwarden.connectors.files.header import HEAD_ROWS, FindHeader, Header, Rows, fitted, kind_of_cell
-from driftwarden.connectors.files.settings import FileSettings
+from driftwarden.connectors.files.cells import kind_of_cell
+from driftwarden.connectors.files.header import HEAD_ROWS, FindHeader, Header, Rows, fitted
 from driftwarden.connectors.files.table import CHUNK_BYTES, Chunk, Table, opened, reject
 from driftwarden.errors import UserError
 
@@ -69,6 +70,26 @@ def split(line: str, separator: str) -> list[str]:
         return [line]
 
 
+def split_all(lines: list[str], separator: str) -> Rows:
+    """A row for each line. Where a cell has line breaks in it, the lines after the row's first are empty."""
+    rows: Rows = []
+    while (at := len(rows)) < len(lines):
+        more = _continuation(lines[at], lines[at + 1 : at + _LINES_IN_CELL], separator)
+        rows += [split(" ".join([lines[at], *more]), separator), *([] for _ in more)]
+    return rows
+
+
+def _continuation(line: str, after: list[str], separator: str) -> list[str]:
+    """The lines up to the end of a quoted cell that this line leaves open, unless they look like rows."""
+    if line.count('"') % 2:
+        for end, text in enumerate(after, 1):
+            if text.count('"') % 2:
+                return after[:end] if re.search(f'" *({re.escape(separator)}|$)', text) else []
+            if '"' not in text and text.count(separator) >= max(1, line.count(separator)):
+                break
+    return []
+
+
 def find_separator(lines: list[str]) -> str:
     """The one that gives rows of equal length, and leaves the most times and numbers whole."""
     lines = [line for line in lines if line.strip()]
@@ -79,10 +100,9 @@ def find_separator(lines: list[str]) -> str:
         if len(rows) * 2 >= len(lines) > 0 and not (separator == " " and scores):
             even = Counter(map(len, rows)).most_common(1)[0][1] / len(lines)
             cells = [cell for row in rows for cell in row[:50]]
-            others = set(_SEPARATORS) - {separator, " ", ","}
-            whole = sum(not others.intersection(cell) for cell in cells) / len(cells)
-            typed = any(kind_of_cell(cell) in ("time", "number") for cell in cells)
-            scores[separator] = even / 4 + whole + typed
+            whole = sum(not set("\t;|").intersection(cell) for cell in cells)
+            typed = sum(kind_of_cell(cell) in ("time", "number") for cell in cells)
+            scores[separator] = even / 4 + (whole / 2 + typed) / len(cells)
     return max(scores, key=lambda separator: scores[separator], default=",")
 
 
@@ -94,7 +114,7 @@ def delimited_table(text: Text, separator: str, head: Rows, find_header: FindHea
         try:
             for block, share in text.blocks(max(CHUNK_BYTES, len(header.names) << 14), header.start):
                 data = _single_spaced(block.encode()) if separator == " " else block.encode()
-                count = _count(data, "\n")
+                count = count_of(data, "\n")
                 frame = _regular(data, count, separator, header)
                 if frame is not None:
                     yield Chunk(frame, np.arange(line, line + count), share)
@@ -114,7 +134,7 @@ def describe(header: Header) -> str:
     return f"{names}, data from line {header.start + 1}"
 
 
-def _count(data: bytes, character: str) -> int:
+def count_of(data: bytes, character: str) -> int:
     return int(np.count_nonzero(np.frombuffer(data, np.uint8) == ord(character)))
 
 
@@ -133,7 +153,7 @@ def _regular(data: bytes, lines: int, separator: str, header: Header) -> pl.Data
     except pl.exceptions.PolarsError:
         return None
     # polars refuses a row that is too long, so the right total means that none is too short.
-    surplus = _count(data, separator) - lines * (frame.width - 1)
+    surplus = count_of(data, separator) - lines * (frame.width - 1)
     if b'"' in data:
         surplus -= sum(frame.select(pl.all().str.count_matches(separator, literal=True).sum()).row(0))
     return frame if frame.height == lines and surplus == 0 else None
@@ -151,16 +171,10 @@ def _irregular(path: Path, block: str, first_line: int, separator: str, header: 
         if at < done or not line.strip(f" \t\0\x1a{separator}") or line.startswith(("#", "```")):
             continue
         cells = fitted(split(line, separator), header)
-        if line.count('"') % 2:  # a cell with line breaks in it, or a stray quote
-            after = lines[at + 1 : at + _LINES_IN_CELL].to_list()
-            end = next((end for end, text in enumerate(after, 1) if text.count('"') % 2), 0)
-            swallows_rows = regular[at + 1 : at + end].any()
-            if (
-                end
-                and not swallows_rows
-                and (joined := fitted(split(" ".join([line, *after[:end]]), separator), header))
-            ):
-                cells, done = joined, at + end + 1
+        more = _continuation(line, lines[at + 1 : at + _LINES_IN_CELL].to_list(), separator)
+        if more and (joined := fitted(split(" ".join([line, *more]), separator), header)):
+            cells, done = joined, at + len(more) + 1
+            regular[at:done] = False
         if cells is None:
             reason = f"the line has {len(split(line, separator))} cells, not {len(header.names)}"
             rejects.append(reject(path, first_line + at, reason, line))

@@ -9,7 +9,8 @@ import numpy as np
 import polars as pl
 
 from driftwarden.connectors.files import delimited
-from driftwarden.connectors.files.header import HEAD_ROWS, FindHeader, Rows, find_header, kind_of_cell
+from driftwarden.connectors.files.cells import kind_of_cell
+from driftwarden.connectors.files.header import HEAD_ROWS, FindHeader, Rows, find_header
 from driftwarden.connectors.files.messages import avro_table, flattened, json_table
 from driftwarden.connectors.files.settings import FileSettings
 from driftwarden.connectors.files.table import CHUNK_CELLS, Chunk, Table, opened
@@ -43,7 +44,7 @@ def open_table(path: Path, settings: FileSettings, header: FindHeader = find_hea
     if any(line.lstrip().startswith(("{", "[{")) or line.strip() == "[" for line in lines[:3]):
         return json_table(text)
     separator = settings.separator or delimited.find_separator(lines)
-    head = [delimited.split(line, separator) for line in lines]
+    head = delimited.split_all(lines, separator)
     if any(
         fnmatch(path.name, pattern) or path.match(pattern) for pattern in settings.transposed
     ) or _lies_on_its_side(head):

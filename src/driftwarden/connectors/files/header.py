@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Callable
 from typing import NamedTuple
 
-from driftwarden.connectors.files import dates, names
-from driftwarden.connectors.files.numbers import BAD_WORDS, NUMBER, WORDS
+from driftwarden.connectors.files import names
+from driftwarden.connectors.files.cells import WORDS, kind_of_cell, usual_kind
 from driftwarden.errors import UserError
 
 HEAD_ROWS = 400
@@ -26,16 +26,6 @@ class Header(NamedTuple):
 FindHeader = Callable[[Rows], Header]
 
 
-def kind_of_cell(cell: str) -> str:
-    """Empty (""), "number", "time" or "text"."""
-    cell = cell.strip().strip('"')
-    if not cell:
-        return ""
-    if dates.is_date(cell) or (":" in cell and re.match(dates.TIME_OF_DAY, cell)):
-        return "time"
-    return "number" if re.match(NUMBER, cell) else "text"
-
-
 def find_header(rows: Rows) -> Header:
     """The lower rows show which columns hold times and numbers. The data begins where that begins."""
     used = [index for index, row in enumerate(rows) if any(map(str.strip, row))]
@@ -45,7 +35,7 @@ def find_header(rows: Rows) -> Header:
     body = body[:: max(1, len(body) // 20)]
     widths = Counter(len(rows[index]) for index in body)
     width = max(widths, key=lambda width: (widths[width], width))
-    usual = [_usual_kind([rows[index][at] for index in body if at < len(rows[index])]) for at in range(width)]
+    usual = [usual_kind([rows[index][at] for index in body if at < len(rows[index])]) for at in range(width)]
     anchors = [at for at, kind in enumerate(usual) if kind == "time"]
     numeric = [at for at, kind in enumerate(usual) if kind == "number"]
 
@@ -76,6 +66,13 @@ def find_header(rows: Rows) -> Header:
 
     holding = [at for at, kind in enumerate(usual) if kind] or [0]
     line = _best_row(rows[:start], holding, anchors)
+    if line is not None and anchors:  # so that a damaged first row is reported, and not taken for units
+        timed = (
+            index
+            for index in range(line + 1, start)
+            if re.match(r"\d{4}|\d\d?[-/.:]\d", cell(index, anchors[0]))
+        )
+        start = next(timed, start)
     cells = [] if line is None else _with_groups(rows, line)
     if len(cells) == width - 1 and usual[-1] and (usual[0] in ("number", "time")):
         cells.insert(0, "")  # R leaves out the name of its row numbers
@@ -90,15 +87,6 @@ def _is_status(cell: str) -> bool:
     return cell.lower() in WORDS or bool(re.match(r"(?i)bad\b|#[A-Z/0]+[!?]?$|i/o", cell))
 
 
-def _usual_kind(cells: list[str]) -> str:
-    kinds = Counter(
-        "number" if kind == "text" and re.search(BAD_WORDS, cell) else kind
-        for cell in cells
-        if (kind := kind_of_cell(cell))
-    )
-    return kinds.most_common(1)[0][0] if kinds else ""
-
-
 def _best_row(above: Rows, holding: list[int], anchors: list[int]) -> int | None:
     """The row that tells the most columns apart; then one with known names, near the data, and not units."""
     scores, block = {}, 0
@@ -107,12 +95,13 @@ def _best_row(above: Rows, holding: list[int], anchors: list[int]) -> int | None
         block += not any(cells)
         filled = list(filter(None, cells))
         unnamed_time = any(at >= len(row) or not row[at].strip() for at in anchors[:1]) and bool(row[1:])
-        if filled and (len(filled) + unnamed_time) * 2 > len(holding):
+        if filled and (len(filled) + unnamed_time + (len(anchors) > 1)) * 2 > len(holding):
             known = len({names.key(cell) for cell in filled} & _ROLES)
             units = sum(bool(_UNIT.fullmatch(cell)) for cell in filled)
             words = len({cell for cell in filled if kind_of_cell(cell) != "time"}) + unnamed_time
             repeats = len(filled) - len(set(filled))
-            scores[index] = (words + repeats * (known > 0) / 2, known, block, -units, -index)
+            apt = known > 0 or any(map(names.suggests_time, filled))
+            scores[index] = (words + repeats * apt / 2, apt, block, -units, known, -index)
     return max(scores, key=lambda index: scores[index], default=None)
 
 

@@ -22,9 +22,11 @@ from driftwarden.schemas.times import DAY, to_datetime
 from driftwarden.schemas.truth import Truth
 
 _LABEL = [*names.LABEL, "failuremode", "faultcode", "failurecode", "condition", "problem", "cause"]
-_ID = "id labelid workorder workorderid workorderno workordernumber wo wonumber order orderid ticket".split()
-_FILE = "file filename path recording".split()
-_WITHDRAWN = "withdrawn withdraw withdrawal cancelled canceled deleted void status action".split()
+_ID = names.words(
+    "id labelid workorder workorderid workorderno workordernumber wo wonumber order orderid ticket"
+)
+_FILE = names.words("file filename path recording")
+_WITHDRAWN = names.words("withdrawn withdraw withdrawal cancelled canceled deleted void status action")
 _YES = re.compile(r"(?i)1|x|y|yes|true|withdrawn?|cancell?ed|deleted?|void")
 _TIMES = {
     "start": re.compile(r"(actual|fault|failure|event|date|time)?(start|begin|onset|from|since)"),
@@ -105,7 +107,7 @@ def _times(frame: pl.DataFrame, settings: FileSettings) -> tuple[np.ndarray, np.
             True
         ).to_numpy()
         stacked = cells.drop_nulls().to_frame()
-        clock = Clock(("time",), stacked, (), settings)
+        clock = Clock(["time"], stacked, (), settings)
         times[written] = clock.read(stacked, np.arange(stacked.height), bare_end[written])
     return times.reshape(3, -1), written.reshape(3, -1)
 

@@ -1,6 +1,7 @@
 """JSON Lines and Avro containers: flat records, and the messages of the sensors topic."""
 
 import io
+import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime
 from itertools import chain, islice
@@ -10,7 +11,7 @@ from typing import Any
 import numpy as np
 import polars as pl
 
-from driftwarden.connectors.files.delimited import Text
+from driftwarden.connectors.files.delimited import Text, count_of
 from driftwarden.connectors.files.header import distinct_names
 from driftwarden.connectors.files.names import asset_names, clean
 from driftwarden.connectors.files.table import CHUNK_CELLS, VALUE_PREFIX, Chunk, Table, opened, reject
@@ -48,36 +49,72 @@ def flattened(frame: pl.DataFrame) -> pl.DataFrame:
 
 
 def json_table(text: Text) -> Table:
-    start = "".join(text.head(3)).lstrip()
+    if "".join(text.head(3)).lstrip().startswith("["):
+        return Table(text.path, lambda: iter([_json_array(text)]), ["a JSON array"])
 
     def chunks() -> Iterator[Chunk]:
-        if start.startswith("["):
-            yield _json_array(text)
-            return
-        line, records = 1, _Records(text.path)
+        line, records, uniform = 1, _Records(text.path), _Uniform()
         for block, share in text.blocks():
             data = block.encode()
-            count = data.count(b"\n")
-            if line == 1:  # enough to tell what the records are like
-                records.chunk(_parsed(text.path, data.split(b"\n", 2000)[:-1], 1), share)
-            frame = _uniform(data, count) if records.plain and b'"samples"' not in data else None
+            count = count_of(data, "\n")
+            if line == 1:  # enough to tell whether the table is long
+                records.chunk(_parsed(text.path, data[: 1 << 19].split(b"\n")[:-1], 1), share)
+            frame = None if records.long or b'"samples"' in data else uniform.read(data, count)
             if frame is not None:
                 yield Chunk(frame, np.arange(line, line + count), share)
             else:
                 yield records.chunk(_parsed(text.path, data.split(b"\n"), line), share)
             line += count
 
-    return Table(text.path, chunks, ["a JSON array" if start.startswith("[") else "JSON Lines"])
+    return Table(text.path, chunks, ["JSON Lines"])
 
 
-def _uniform(data: bytes, lines: int) -> pl.DataFrame | None:
-    """The rows, if polars can read each line as one."""
-    try:
-        frame = pl.read_ndjson(io.BytesIO(data), infer_schema_length=None)
-    except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
-        return None
-    mixed = "values" in frame.columns and frame["values"].dtype != pl.Struct
-    return flattened(frame) if frame.height == lines and not mixed else None
+class _Uniform:
+    """Reads with polars the blocks in which each line is a row."""
+
+    def __init__(self) -> None:
+        self._schema: dict[str, Any] | None = None
+
+    def read(self, data: bytes, lines: int) -> pl.DataFrame | None:
+        try:
+            if self._schema:
+                frame = pl.read_ndjson(io.BytesIO(data), schema=self._schema)
+                # polars leaves out keys that are not in the schema, so count that there are none.
+                flat, codes = flattened(frame), np.frombuffer(data, np.uint8)
+                keys = np.count_nonzero((codes[:-1] == ord('"')) & (codes[1:] == ord(":")))
+                objects = sum(isinstance(kind, pl.Struct) for kind in self._schema.values())
+                if frame.height == lines and keys == sum(flat.count().row(0)) + objects * lines:
+                    return flat
+        except pl.exceptions.PolarsError:
+            pass
+        try:
+            frame = pl.read_ndjson(io.BytesIO(data), infer_schema_length=None)
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException):
+            return None
+        if frame.height != lines or frame.schema.get("values", pl.Struct) != pl.Struct:
+            return None
+        frame = pl.DataFrame(_in_written_order(frame, data))
+        self._schema = {column.name: _widened(column) for column in frame}
+        return flattened(frame)
+
+
+def _in_written_order(frame: pl.DataFrame, data: bytes) -> list[pl.Series]:
+    """polars gives the keys of a large object in any order."""
+    first = {key: at for at, key in reversed(list(enumerate(re.findall(rb'"([^"]*)" ?:', data[: 1 << 17]))))}
+    columns = sorted(frame, key=lambda column: (first.get(column.name.encode(), len(data)), column.name))
+    return [
+        pl.DataFrame(_in_written_order(column.struct.unnest(), data)).to_struct(column.name)
+        if column.dtype == pl.Struct
+        else column
+        for column in columns
+    ]
+
+
+def _widened(column: pl.Series) -> Any:
+    """The column's type for later blocks, where whole numbers may have got fractions."""
+    if column.dtype == pl.Struct:
+        return pl.Struct({part.name: _widened(part) for part in column.struct.unnest()})
+    return pl.Float64 if column.dtype == pl.Int64 and (column.abs() < 2**53).all() else column.dtype
 
 
 def _parsed(path: Path, lines: list[bytes], first: int) -> Iterator[tuple[int, Any]]:
@@ -159,11 +196,7 @@ class _Records:
 
     def __init__(self, path: Path) -> None:
         self._path = path
-        self._long: bool | None = None
-
-    @property
-    def plain(self) -> bool:
-        return not self._long
+        self.long: bool | None = None
 
     def chunk(self, numbered: Iterable[tuple[int, Any]], share: float) -> Chunk:
         rows, lines, others = [], [], list[Reject | Waveform]()
@@ -177,11 +210,11 @@ class _Records:
             else:
                 rows.append(record)
                 lines.append(number)
-        if self._long is None and rows:
+        if self.long is None and rows:
             values = [row["values"] for row in rows if isinstance(row.get("values"), dict)]
             tags = len(set(chain.from_iterable(values)))
-            self._long = tags * len(values) > _MOST_SPARSE * sum(map(len, values))
-        if self._long:
+            self.long = tags * len(values) > _MOST_SPARSE * sum(map(len, values))
+        if self.long:
             rows, lines = _one_value_each(rows, lines)
         return Chunk(
             pl.DataFrame(list(_columns(rows, ""))).pipe(flattened), np.array(lines, int), share, others

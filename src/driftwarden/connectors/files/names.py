@@ -4,36 +4,48 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from driftwarden.schemas.records import NORMAL
 
-# In order of preference, and spelled as `key` gives them.
-TIME = """time timestamp datetime ts date t timestring eventtime sourcetimestamp tstamp utc epoch elapsed
-    seconds secs sec minutes hours zeit zeitstempel datum uhrzeit fecha hora heure horodatage tijd tid""".split()
-TAG = """tag tagname varname field series metric metricname variable variablename signal signalname parameter
-    point pointname datapoint tagpath sensorname sensor channel item itemid nodeid tagid tagindex pointid
-    sensorid entityid attribute measurename measurement key topic path name id""".split()
-VALUE = """value varvalue val v reading floatvalue realvalue doublevalue numericvalue intvalue measurevalue
-    tagvalue state wert valeur valor avg average mean""".split()
-QUALITY = """quality opcquality q qualitycode dataintegrity validity valid isgood good statuscode qualitaet
-    qualität status""".split()
-ASSET = """asset assetid assetname machine machineid machinename equipment equipmentid equipmentname device
-    deviceid devicename turbine turbineid well wellname wellid pump pumpid motor engine unitid unitnumber
-    station stationid host site siteid plant plantid location loggerid anlage maschine""".split()
-LABEL = """label faultlabel faultclass faulttype faultnumber failuretype class fault anomaly isanomaly
-    failure""".split()
-COUNTER = """index idx row rowid rownumber rowno record recordid recordnumber recno id no nr number n seq
-    sequence sample samplenumber sampleno scan line unnamed0 table""".split()
-BOOKKEEPING = "changepoint timems".split()
-MILLISECONDS = "millitm ms msec msecs millis millisecond milliseconds".split()
-DATE_PARTS = "year month day hour minute second".split()
 
+def words(text: str) -> list[str]:
+    return text.split()
+
+
+# In order of preference, and spelled as `key` gives them.
+TIME = words("""time timestamp datetime ts date t timestring eventtime sourcetimestamp tstamp utc epoch elapsed
+    seconds secs sec minutes hours zeit zeitstempel datum uhrzeit fecha hora heure horodatage tijd tid""")
+TAG = words("""tag tagname varname field series metric metricname variable variablename signal signalname
+    parameter point pointname datapoint tagpath sensorname sensor channel item itemid nodeid tagid tagindex
+    pointid valueid sensorid entityid attribute measurename measurement key topic path name id""")
+TYPED_VALUE = words(
+    "floatvalue realvalue doublevalue intvalue boolvalue measurevaluedouble measurevaluebigint"
+)
+VALUE = words("value varvalue val v reading numericvalue measurevalue tagvalue") + TYPED_VALUE
+VALUE += words("state wert valeur valor avg average mean")
+QUALITY = words("""quality opcquality q qualitycode dataquality dataintegrity validity valid isgood good
+    statuscode qualität status""")
+ASSET = words("""asset assetid assetname machine machineid machinename equipment equipmentid equipmentname
+    device deviceid devicename turbine turbineid turbinename well wellname wellid pumpid motorid engineid unitid
+    unitnumber station stationid host site siteid plant plantid loggerid anlage maschine""")
+LABEL = words(
+    "label faultlabel faultclass faulttype faultnumber failuretype class fault anomaly isanomaly failure"
+)
+NEVER_TAGS = words("label anomaly isanomaly changepoint")
+COUNTER = [
+    "",
+    *words("index idx row rowid record recordid recno id no nr number seq sequence sample scan line"),
+]
+
+_VALUE_SUFFIX = re.compile(r"(?i)[\W_]*(?:valuey?|wert|y value)\W*(?:_\d+)?$")
 _HEALTHY = {NORMAL, "healthy", "ok", "no fault", "no failure", "normal operation", "0", "false", "no"}
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufeff\u200b\u202a-\u202e\u2066-\u2069]")
 
 
+@lru_cache(maxsize=1 << 14)
 def key(name: str) -> str:
     """`Tag_Name` and `tag name [-]` are both `tagname`."""
     return re.sub(r"\(.*?\)|\[.*?\]|[\W_]", "", unicodedata.normalize("NFKC", name).lower())
@@ -45,9 +57,22 @@ def find(columns: Iterable[str], known: Iterable[str]) -> list[str]:
     return sorted((column for column in columns if key(column) in rank), key=lambda column: rank[key(column)])
 
 
+def unnamed(column: str) -> bool:
+    return bool(re.fullmatch(r"column_\d+|Unnamed: \d+|__index_level_\d+__", column))
+
+
+def is_generic(column: str) -> bool:
+    """Whether a column's name says only that it holds values."""
+    return unnamed(column) or bool(re.fullmatch(r"\w{0,8}(value|wert|valeur|valor)|reading", key(column)))
+
+
+def without_value_suffix(column: str) -> str:
+    return _VALUE_SUFFIX.sub("", column)
+
+
 def suggests_time(name: str) -> bool:
-    words = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    return key(name) in TIME or bool({"time", "timestamp", "datetime", "date"} & set(words))
+    parts = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
+    return key(name) in TIME or bool({"time", "timestamp", "datetime", "date"} & set(parts))
 
 
 def asset_names(paths: Sequence[Path]) -> list[str]:

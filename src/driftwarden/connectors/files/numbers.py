@@ -1,30 +1,23 @@
 """From cells to float64: NaN for a value that was not sent, and BAD for text in place of a number."""
 
+from typing import NamedTuple
+
 import numpy as np
 import polars as pl
 
+from driftwarden.connectors.files.cells import BAD_WORDS, WITH_UNIT, WORDS, written_with
 from driftwarden.connectors.files.table import text_of
 from driftwarden.errors import UserError
 from driftwarden.schemas.records import BAD
 
-WORDS = dict.fromkeys(("true", "on", "yes", "open", "running", "active", "wahr", "vrai", "ein"), 1.0)
-WORDS |= dict.fromkeys(("false", "off", "no", "closed", "stopped", "inactive", "falsch", "faux", "aus"), 0.0)
-WORDS |= dict.fromkeys(("null", "(null)", "none", "nan", "na", "n/a", "-", "--", "\\n", "undefined"), np.nan)
-BAD_WORDS = (
-    r"(?i)^[#\[]|bad|uncertain|questionable|time ?out|fail|err|invalid|no ?data|no good|not ?connect|"
-    r"disconnect|shutdown|range|scan off|pt created|configure|offline|unavailable|stale|suspect"
-)
-"""What historians and spreadsheets write in place of a value, or as its quality."""
-
-NUMBER = r"^[+-]?(\d[\d.,' \xa0\u202f]*|[.,]\d+)([eE][+-]?\d+)?$"
-_WITH_UNIT = r"^([+-]?[\d.,]*\d)\s*([%°\p{L}][%°/\p{L}²³]{0,7})$"
-_EITHER_WAY = r"^[+-]?[1-9]\d{0,2}[.,]\d{3}$"
+_EITHER_WAY = r"^[+-]?[1-9]\d{0,2},\d{3}$"
+_UNDERSTOOD, _PROSE, _DAMAGED = range(3)
 
 
-def _written_with(mark: str) -> str:
-    """A number with this decimal mark, and the other mark or a space between thousands."""
-    group = "[,' ]" if mark == "." else "[.' ]"
-    return rf"^[+-]?([1-9]\d{{0,2}}({group}\d{{3}})+|\d*)([{mark}]\d*)?([eE][+-]?\d+)?$"
+class Converted(NamedTuple):
+    values: np.ndarray  # rows x columns
+    prose: dict[str, np.ndarray]  # by column, the rows that hold neither a number nor a known status
+    damaged: dict[str, np.ndarray]  # those of them with digits in them
 
 
 class Numbers:
@@ -34,78 +27,84 @@ class Numbers:
         self._given = decimal
         self._marks: dict[str, str] = {}  # of the columns whose cells have shown theirs
         self._units: dict[str, str | None] = {}
-        self.prose: dict[str, int] = {}  # cells that are neither a number nor a known status
+        self._seen: dict[str, tuple[tuple | None, tuple[pl.Series, pl.Series]]] = {}
 
     @property
     def decimal(self) -> str:
         return self._given or ("," if "," in self._marks.values() else ".")
 
-    def read(self, frame: pl.DataFrame) -> tuple[np.ndarray, list[tuple[int, str]]]:
-        """Rows x columns, and the row and name of each cell that looks like a damaged number."""
+    def read(self, frame: pl.DataFrame) -> Converted:
         numbers = frame.cast(pl.Float64, strict=False)
-        unread = np.array(numbers.null_count().row(0)) > frame.null_count().row(0)
-        damaged: list[tuple[int, str]] = []
-        if unread.any() or self.decimal == ",":
-            text = [column for column in frame if column.dtype == pl.String]
-            for column in text:
-                if numbers[column.name].null_count() > column.null_count():
-                    self._learn_mark(column.filter(numbers[column.name].is_null()))
-            converted = [self._convert(column, numbers[column.name], damaged) for column in text]
-            numbers = numbers.with_columns(converted)
+        counts = zip(frame.columns, numbers.null_count().row(0), frame.null_count().row(0), strict=True)
+        unread = [name for name, after, before in counts if after > before]
+        for name in unread:
+            self._learn_mark(frame[name], numbers[name])
+        # Beside decimal commas, even 1.234 needs a second look.
+        again = frame.select(pl.selectors.string()).columns if self.decimal == "," else unread
+        converted = {name: self._convert(frame[name], numbers[name]) for name in again}
+        if converted:
+            numbers = pl.DataFrame([converted.get(column.name, [column])[0] for column in numbers])
         values = numbers.to_numpy(order="c", writable=True)
         if np.fmin.reduce(values, axis=None, initial=0) == -np.inf:
             values[values == -np.inf] = BAD
-        return values, damaged
+        prose = {name: rows for name, (_, rows, _) in converted.items() if len(rows)}
+        return Converted(values, prose, {name: rows for name, (_, _, rows) in converted.items() if len(rows)})
 
-    def _learn_mark(self, cells: pl.Series) -> None:
-        if self._given or cells.name in self._marks:
+    def _learn_mark(self, column: pl.Series, plain: pl.Series) -> None:
+        if self._given or column.name in self._marks:
             return
-        cells = _normalised(cells.drop_nulls().head(2000)).str.replace(_WITH_UNIT, "${1}")
-        point, comma = (cells.str.contains(_written_with(mark)) for mark in ".,")
+        cells = column.filter(plain.is_null() & column.is_not_null())
+        cells = cells.filter(cells.str.contains_any([",", "."])).head(500)
+        if not len(cells):
+            return
+        cells = _normalised(cells).str.replace(WITH_UNIT, "${1}")
+        point, comma = (cells.str.contains(written_with(mark)) for mark in ".,")
         points, commas = (point & ~comma).sum(), (comma & ~point).sum()
         if points or commas:
             self._marks[cells.name] = "," if commas > points else "."
 
-    def _convert(self, column: pl.Series, plain: pl.Series, damaged: list[tuple[int, str]]) -> pl.Series:
+    def _convert(self, column: pl.Series, plain: pl.Series) -> tuple[pl.Series, np.ndarray, np.ndarray]:
+        """The numbers, and the rows of prose and of damaged numbers. `plain` has those that float() reads."""
         mark = self._marks.get(column.name, self.decimal)
         if mark == ",":
             points = column.str.contains(".", literal=True)
             if not points.any():
                 plain = column.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-            elif self._given or column.filter(points).str.contains(_written_with(",")).all():
+            elif self._given or column.filter(points).str.contains(written_with(",")).all():
                 plain = plain.set(points.fill_null(False), None)
             # Otherwise the column has decimal points too, and 1.234 is one of those.
         if plain.null_count() == column.null_count():
-            return plain
+            return plain, np.zeros(0, int), np.zeros(0, int)
         rows = (plain.is_null() & column.is_not_null()).arg_true()
         cells = column[rows]
         distinct = cells.unique(maintain_order=True)
-        values, kinds = self._interpret(distinct, mark, plain)
+        seen = (column.name, mark, *distinct) if len(distinct) < 10 else None
+        if seen is None or seen != self._seen.get(column.name, [None])[0]:  # most often just Bad again
+            self._seen[column.name] = seen, self._interpret(distinct, mark, plain)
+        values, kinds = self._seen[column.name][1]
         codes = cells.cast(pl.Enum(distinct)).to_physical()
-        kind = kinds[codes].to_numpy()
-        self.prose[column.name] = self.prose.get(column.name, 0) + int(np.count_nonzero(kind))
-        if np.count_nonzero(kind) * 2 < len(column) - column.null_count():
-            damaged += [(row, column.name) for row in rows.to_numpy()[kind == 2]]
-        return plain.scatter(rows, values[codes])
+        kind, places = kinds[codes].to_numpy(), rows.to_numpy()
+        return plain.scatter(rows, values[codes]), places[kind != _UNDERSTOOD], places[kind == _DAMAGED]
 
     def _interpret(self, cells: pl.Series, mark: str, plain: pl.Series) -> tuple[pl.Series, pl.Series]:
-        """The values of distinct cells, and their kinds: 0 understood, 1 prose, 2 a damaged number."""
+        """The values of distinct cells, and which are understood, prose or damaged."""
         name, text = cells.name, _normalised(cells)
         if name not in self._units and text.str.contains(r"\d").any():
-            units = text.str.extract(_WITH_UNIT, 2).drop_nulls()
-            common = units.mode().sort().first() if len(units) > plain.count() else None
-            self._units[name] = str(common) if common and (units == common).mean() >= 0.8 else None  # type: ignore[operator]
+            units = text.str.extract(WITH_UNIT, 2).drop_nulls()
+            common = min(units.mode(), default=None)
+            most = len(units) > plain.count() and (units == common).sum() >= 0.8 * len(units)
+            self._units[name] = common if most else None
         if unit := self._units.get(name):
             text = text.str.strip_suffix(unit).str.strip_chars()
         if not self._given and not self._marks and not (plain.fill_nan(None) % 1).sum():
-            doubtful = text.filter(text.str.contains(_EITHER_WAY) & text.str.contains(",", literal=True))
+            doubtful = text.filter(text.str.contains(_EITHER_WAY))
             if len(doubtful):
                 raise UserError(
                     f"the comma of {doubtful[0]!r} in column {name!r} can mark decimals or thousands: "
                     "give --decimal , or --decimal ."
                 )
         digits = text.str.replace_all("[,' ]" if mark == "." else "[.' ]", "").str.replace(",", ".")
-        digits = digits.zip_with(text.str.contains(_written_with(mark)).fill_null(False), text)
+        digits = digits.zip_with(text.str.contains(written_with(mark)).fill_null(False), text)
         values = digits.cast(pl.Float64, strict=False)
         words = text.fill_null("null").str.to_lowercase()
         values = values.fill_null(words.replace_strict(WORDS, default=None, return_dtype=pl.Float64))
@@ -117,4 +116,4 @@ def _normalised(cells: pl.Series) -> pl.Series:
     """With plain digits, spaces and signs, and Fortran's D exponent as an E."""
     text = text_of(cells).str.replace_many(["\u2212", "\u2019", "²", "³"], ["-", "'", "\0", "\1"])
     text = text.str.normalize("NFKC").str.replace_many(["\0", "\1"], ["²", "³"])
-    return text.str.replace(r"^([+-]?\d*\.\d+)[dD]([+-]\d+)$", "${1}e${2}")
+    return text.str.replace(r"^([+-]) +", "${1}").str.replace(r"^([+-]?\d*\.\d+)[dD]([+-]\d+)$", "${1}e${2}")

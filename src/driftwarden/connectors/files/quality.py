@@ -6,13 +6,14 @@ from collections import Counter
 import numpy as np
 import polars as pl
 
+from driftwarden.connectors.files.cells import BAD_WORDS
 from driftwarden.connectors.files.names import clean, key
-from driftwarden.connectors.files.numbers import BAD_WORDS
 from driftwarden.connectors.files.table import Codes, text_of
 from driftwarden.errors import UserError
 
 _DA_GOOD = range(192, 220)
 _UA_UNCERTAIN = 1 << 30  # and bad from twice this
+_AVEVA_INITIAL = 133  # the good value with which a query begins
 _FLAGS = ("validity", "valid", "isgood", "good")
 
 
@@ -41,6 +42,7 @@ class Quality:
         for cell, count in text_of(first).drop_nulls().rename("cell").value_counts().sort("cell").iter_rows():
             if (code := _code(clean(cell))) is not None:
                 counts[code] += count
+        del counts[_AVEVA_INITIAL]
         self._usual = counts.most_common(1)[0][0] if counts else None
         if any(code in _DA_GOOD for code in counts):
             self._scheme = "OPC DA"
@@ -81,4 +83,5 @@ class Quality:
                 f"column {self._name!r} begins with quality {self._usual} and later has {code}: "
                 "give --good-quality with each code that is good"
             )
-        return code not in _DA_GOOD and self._usual is not None and code != self._usual
+        good = code in _DA_GOOD or code in (self._usual, _AVEVA_INITIAL)
+        return self._usual is not None and not good

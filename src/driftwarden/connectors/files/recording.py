@@ -10,7 +10,7 @@ import numpy as np
 
 from driftwarden.connectors.files.names import asset_names
 from driftwarden.connectors.files.settings import FileSettings
-from driftwarden.connectors.files.sheet import Sheet
+from driftwarden.connectors.files.source import Source
 from driftwarden.connectors.files.spool import Block, Spool
 from driftwarden.connectors.files.table import naming
 from driftwarden.connectors.files.waveforms import WAVEFORM_SUFFIXES, read_waveforms
@@ -46,7 +46,7 @@ def read_recordings(
     paths = list({Path(path).resolve(): Path(path) for path in paths}.values())
     notes, progress = [] if notes is None else notes, progress or (lambda _: None)
     sizes = np.array([path.stat().st_size + 1 for path in paths])
-    sheets: list[Sheet] = []
+    sources: list[Source] = []
     undated: dict[str, Path] = {}
     done = 0.0
     with closing(Spool()) as spool:
@@ -57,30 +57,30 @@ def read_recordings(
                     _claim(undated, [asset], path)
                     steps = read_waveforms(path, asset, settings, notes)
                 else:
-                    sheets.append(Sheet(path, asset, settings))
-                    steps = _spooled(sheets, spool, undated, notes)
+                    sources.append(Source(path, asset, settings))
+                    steps = _spooled(sources, spool, undated, notes)
                 for records, share, cost in steps:
                     yield from records
                     done, before = done + weight * (share - before) * cost, share
                     progress(float(done))
-        assets = {asset for sheet in sheets for asset in sheet.assets}
+        assets = {asset for source in sources for asset in source.assets}
         for pieces, share in spool.windows(int(np.clip(len(assets) * _CELLS_PER_ASSET, *_WINDOW_CELLS))):
-            yield from _window(sheets, pieces)
+            yield from _window(sources, pieces)
             progress(float(done + (1 - done) * share))
     progress(1.0)
 
 
 def _spooled(
-    sheets: list[Sheet], spool: Spool, undated: dict[str, Path], notes: list[str]
+    sources: list[Source], spool: Spool, undated: dict[str, Path], notes: list[str]
 ) -> Iterator[tuple[Sequence[Reject | Waveform], float, float]]:
-    sheet = sheets[-1]
-    for block, others, share in sheet.read():
+    source = sources[-1]
+    for block, others, share in source.read():
         if block:
-            spool.add(len(sheets) - 1, block)
+            spool.add(len(sources) - 1, block)
         yield others, share, _PARSING if block else 1.0
-    notes += sheet.notes
-    if not sheet.timed:
-        _claim(undated, sheet.assets, sheet.path)
+    notes += source.notes
+    if not source.timed:
+        _claim(undated, source.assets, source.path)
 
 
 def _claim(undated: dict[str, Path], assets: list[str], path: Path) -> None:
@@ -91,12 +91,12 @@ def _claim(undated: dict[str, Path], assets: list[str], path: Path) -> None:
             )
 
 
-def _window(sheets: list[Sheet], pieces: list[tuple[int, Block]]) -> Iterator[Samples]:
-    by_sheet, by_asset = defaultdict(list), defaultdict(list)
-    for source, block in pieces:
-        by_sheet[source].append(block)
-    for source, blocks in by_sheet.items():
-        for samples in sheets[source].samples(blocks):
+def _window(sources: list[Source], pieces: list[tuple[int, Block]]) -> Iterator[Samples]:
+    by_source, by_asset = defaultdict(list), defaultdict(list)
+    for number, block in pieces:
+        by_source[number].append(block)
+    for number, blocks in by_source.items():
+        for samples in sources[number].samples(blocks):
             by_asset[samples.asset].append(samples)
     for parts in by_asset.values():
         in_turn = sorted(parts, key=lambda part: part.times[0])

@@ -49,10 +49,10 @@ def reject_rows(path: Path, chunk: Chunk, rows: np.ndarray, reason: str) -> list
 
 @contextmanager
 def opened(path: Path) -> Iterator[tuple[IO[bytes], Callable[[], float]]]:
-    """The file's bytes, unzipped if its name ends in .gz, and a way to ask for the share read."""
+    """The file's bytes, unzipped if need be, and a way to ask for the share read."""
     size = max(path.stat().st_size, 1)
     with path.open("rb") as raw:
-        stream = cast(IO[bytes], gzip.GzipFile(fileobj=raw)) if path.suffix.lower() == ".gz" else raw
+        stream = cast(IO[bytes], gzip.GzipFile(fileobj=raw)) if raw.peek(2)[:2] == b"\x1f\x8b" else raw
         yield stream, lambda: min(raw.tell() / size, 1.0)
 
 
@@ -93,5 +93,7 @@ def spread(frame: pl.DataFrame, rows: int) -> pl.DataFrame:
 
 def text_of(column: pl.Series) -> pl.Series:
     """The cells as text without padding, and null where they are empty."""
-    text = column.cast(pl.String).str.strip_chars(' \t\r\n\0\xa0"')
+    text = column.cast(pl.String).str.strip_chars(" \t\r\n\0\xa0")
+    if text.str.starts_with('"').any():  # after a space that follows the separator
+        text = text.str.replace(r'^"(.*)"$', "${1}")
     return text.set(text == "", None)

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 
 from driftwarden.connectors.files.clock import START
-from driftwarden.connectors.files.names import clean, find, key
+from driftwarden.connectors.files.names import clean, find, key, words
 from driftwarden.connectors.files.settings import FileSettings
 from driftwarden.errors import UserError
 from driftwarden.schemas.records import Waveform
 from driftwarden.schemas.times import SECOND
 
 WAVEFORM_SUFFIXES = (".wav", ".mat")
-_RATE_NAMES = "fs sr samplerate samplingrate samplingfrequency samplefrequency samplingfreq srate".split()
+_RATE_NAMES = words("fs sr samplerate samplingrate samplingfrequency samplefrequency samplingfreq srate")
 _SHORTEST = 256  # samples; shorter variables are settings, not signals
 _PIECE = 1 << 17  # samples in one Waveform, which then fits in a Kafka message
 Signals = tuple[dict[str, np.ndarray], float, float | None]  # the channels, their rate and the shaft speed
