@@ -31,6 +31,7 @@ _BATCH = 1000
 _PATIENCE = 30
 _PROBE_SECONDS = 3
 _RECOMMIT_SECONDS = 60  # Kafka forgets positions that are not renewed, and a commit may have failed
+_FORBIDDEN = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
 
 log = logging.getLogger(__name__)
 
@@ -87,10 +88,10 @@ class Subscriber:
         self.missing: set[str] = set()  # topics that do not exist yet
         self.deleted: set[bytes] = set()  # keys whose latest message is a tombstone
         try:
-            self._discover(_PATIENCE)
-        except KafkaException as failure:
+            self._discover_patiently()
+        except UserError:
             self._consumer.close()
-            raise UserError(f"cannot read the output topics: {failure.args[0].str()}") from failure
+            raise
         self._starts = {topic: Start(resume=start.resume) for topic, start in self._starts.items()}
 
     def __enter__(self) -> Self:
@@ -191,6 +192,18 @@ class Subscriber:
         if self.connected and self._probed - self._committed > _RECOMMIT_SECONDS:
             self.commit()
 
+    def _discover_patiently(self) -> None:
+        """A partition has no leader for a moment after it is made, and during an election."""
+        deadline = time.monotonic() + _PATIENCE
+        while True:
+            try:
+                return self._discover(_PATIENCE)
+            except KafkaException as failure:
+                error = failure.args[0]
+                if error.code() in _FORBIDDEN or time.monotonic() > deadline:
+                    raise UserError(f"cannot read the output topics: {error.str()}") from failure
+                time.sleep(0.2)
+
     def _discover(self, timeout: float) -> None:
         """Begins to read the partitions that have appeared since the last call."""
         for topic, start in self._starts.items():
@@ -209,8 +222,7 @@ class Subscriber:
             return [TopicPartition(topic, number, offset) for number in numbers]
 
         def offsets_at(milliseconds: int) -> dict[int, int]:
-            found = self._consumer.offsets_for_times(each(milliseconds), _PATIENCE)
-            return {place.partition: place.offset for place in found}
+            return _offsets(self._consumer.offsets_for_times(each(milliseconds), _PATIENCE))
 
         oldest, end = offsets_at(-2), offsets_at(-1)  # Kafka's names for the two ends
         first = oldest
@@ -220,9 +232,8 @@ class Subscriber:
             aged = offsets_at(max(int(time.time() * 1000) - start.age // 1000, 0))
             first = {number: aged[number] if aged[number] >= 0 else end[number] for number in numbers}
         if start.resume:
-            for place in self._consumer.committed(each(0), _PATIENCE):
-                number = place.partition
-                resumed = place.offset if 0 <= place.offset <= end[number] else first[number]
+            for number, committed in _offsets(self._consumer.committed(each(0), _PATIENCE)).items():
+                resumed = committed if 0 <= committed <= end[number] else first[number]
                 self._delivered[topic, number] = resumed
                 first = first | {number: max(oldest[number], resumed - LOOK_BACK)}
             self.commit()
@@ -231,6 +242,12 @@ class Subscriber:
         )
         self._assigned |= {(topic, number) for number in numbers}
         self._behind |= {(topic, number) for number in numbers if first[number] < end[number]}
+
+
+def _offsets(answers: list[TopicPartition]) -> dict[int, int]:
+    if error := next((answer.error for answer in answers if answer.error), None):
+        raise KafkaException(error)
+    return {answer.partition: answer.offset for answer in answers}
 
 
 def present_status(kafka: KafkaSettings) -> dict[str, Status]:
