@@ -65,4 +65,4 @@ def test_repeats_are_dropped_and_an_episode_keeps_its_first_and_latest_steps():
     recorder.add([*steps, diagnosis(2), diagnosis(3)])
     story = recorder.stories["pump"]
     assert story.episodes["episode-0"].steps == [steps[0], *steps[1 - MOST_STEPS :]]
-    assert story.verdicts == {"single": 3}
+    assert story.diagnoses.rows == 3

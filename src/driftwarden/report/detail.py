@@ -98,7 +98,7 @@ def _diagnoses(story: Story, buckets: int) -> View | None:
     thinned = story.diagnoses.thinned(buckets)
     ever_set = [name for name, column in thinned.columns.items() if (thinned.high[:, column] > 0).any()]
     shown = dict.fromkeys(["confidence", "credibility", *ever_set])
-    return {"curves": _curves(thinned, shown), "last": story.last_diagnosis, "verdicts": story.verdicts}
+    return {"curves": _curves(thinned, shown), "last": story.last_diagnosis}
 
 
 def _region_map(story: Story, curves: Envelope, detector: "CDMPDetector") -> View:

@@ -1,6 +1,6 @@
 """What is kept of one asset for the pages: thinned curves, episodes, diagnoses and the last status."""
 
-from collections import Counter, deque
+from collections import deque
 from collections.abc import Hashable, Sequence
 
 import numpy as np
@@ -81,7 +81,6 @@ class Story:
         self.forgotten_episodes = 0
         self.status: Status | None = None
         self.last_diagnosis: Diagnosis | None = None
-        self.verdicts: Counter[str] = Counter()
         self.gaps = 0
         self.rejects = 0
         self._closeups: list[Closeup] = []  # those that still take rows
@@ -114,7 +113,6 @@ class Story:
             if self.last_diagnosis and diagnosis.time <= self.last_diagnosis.time:
                 continue  # a repeat
             self.last_diagnosis = diagnosis
-            self.verdicts[diagnosis.status] += 1
             standing = {name: BEST if name == diagnosis.label else POSSIBLE for name in diagnosis.classes}
             times.append(to_micros(diagnosis.time))
             values.append(

@@ -3,7 +3,7 @@
 function newReading(row, detail) {
   const first = mostTelling(row, detail);
   const place = row.episodes.indexOf(first);
-  return { opened: new Set(first && place < 10 ? [first.id] : []), episodes: { shown: 10 }, curves: { shown: 4 }, audit: { shown: 8 } };
+  return { opened: new Set(first && place < 10 ? [first.id] : []), episodes: { shown: 10 }, curves: { shown: 8 }, audit: { shown: 8 } };
 }
 
 const facts = (pairs) => element("div.facts", pairs.filter(Boolean).map(([value, label]) => element("div.hint", element("b", value), label)));
@@ -22,14 +22,16 @@ function assetSection(row, detail, reading, live) {
   }
   drawList();
   const hasTimeline = row.span && row.episodes.length + row.truth.length > 0;
+  const watched = Date.parse(status?.watched_since);
+  const baseline = !live && hasTimeline && watched > row.span[0] && { start: row.span[0], end: watched };
   return [
     element("div.heading", element("h2", row.asset), element("span", pill(row.state), replayPill(row))),
     element("p", row.message),
     status?.shelved_until && element("p", `Alerts are shelved until ${clock(status.shelved_until)}.`),
     (status?.notes ?? []).map((note) => hint(note)),
     element("h3", "Episodes"),
-    hint(episodesHint(row, detail, live)),
-    hasTimeline && timelineChart(row, choose),
+    hint(episodesHint(row, status, live)),
+    hasTimeline && timelineChart(row, baseline, choose),
     list,
     diagnosisPart(row, detail),
     !live && mapPart(row, detail, choose),
@@ -38,20 +40,21 @@ function assetSection(row, detail, reading, live) {
   ].map((part) => part || null);
 }
 
-function episodesHint(row, detail, live) {
+function episodesHint(row, status, live) {
   if (!row.episodes.length) {
-    return row.state === "learning" ? "None. This asset is still learning its baseline, so it has not been checked for drift." : "None.";
+    if (row.state === "learning") return "None. This asset is still learning its baseline, so it has not been checked for drift.";
+    return !live && status?.watched_since ? `None since checking began at ${clock(status.watched_since)}.` : "None.";
   }
   return [
     "A bar is pale from onset to detection. Click one to open it.",
-    !live && " In the charts, the green band is the tag's range in the baseline.",
+    !live && " In the charts, the green band is the tag's usual range in the baseline.",
     row.unlisted > 0 && ` ${counted(row.unlisted, "earlier episode")} did not fit on this page.`,
   ];
 }
 
 function diagnosisPart(row, { diagnoses, status }) {
   const heading = element("h3", "Fault diagnosis");
-  if (!diagnoses) return [heading, hint("No diagnoses. They need a fault model: train one with `driftwarden train`, or send labels for this asset.")];
+  if (!diagnoses) return [heading, hint("No diagnoses. They need a fault model: train one with ", element("code", "driftwarden train"), ", or send labels for this asset.")];
   const last = diagnoses.last;
   const verdict = {
     single: last.label,
@@ -59,14 +62,12 @@ function diagnosisPart(row, { diagnoses, status }) {
     unfamiliar: "like no known class",
     uncalibrated: `${last.label} (uncalibrated)`,
   }[last.status];
-  const total = Object.values(diagnoses.verdicts).reduce((sum, count) => sum + count);
   return [
     heading,
     facts([
       [verdict, `last diagnosis, ${clock(last.time)}`],
       [last.confidence.toFixed(2), "confidence"],
       [last.credibility.toFixed(2), "credibility"],
-      [percent((diagnoses.verdicts.single ?? 0) / total), `of ${whole(total)} diagnoses named one class`],
       typeof status?.coverage === "number" && [percent(status.coverage), `of sets held the class labelled later (${counted(status.labelled_episodes, "episode")})`],
     ]),
     diagnosisChart(row, diagnoses.curves),
@@ -82,7 +83,7 @@ function mapPart(row, detail, choose) {
   if (!detail.map) return [heading, hint("No map: this asset has no baseline yet.")];
   return [
     heading,
-    hint("All tags flattened to two directions. The shading is the behaviour that the detector knows. A row can look close here and still be far in a direction that is not shown."),
+    hint("All tags flattened to two directions. The shading is the healthy behaviour that the detector knows, and an arrow shows where the stream left it. A row can look close here and still be far in a direction that is not shown."),
     mapChart(row, detail, choose),
   ];
 }
@@ -97,7 +98,7 @@ function tagsPart(row, { curves, bands, tags }, reading) {
   return [
     element("h3", "Tags over the whole period"),
     hint(
-      "Drag to zoom, and double-click to go back.",
+      "Orange bars are drift episodes. Drag to zoom, and double-click to go back.",
       curves.rows_per_bucket > 1 && ` Each point spans the lowest and highest of ${whole(curves.rows_per_bucket)} rows, so no spike is lost.`,
       curves.names.length < tags.length && ` The page holds ${whole(curves.names.length)} of ${whole(tags.length)} tags, those in episodes first.`,
     ),
@@ -112,7 +113,7 @@ function qualityPart(detail, reading) {
   const numbers = unpack(detail.audit, Float64Array);
   const audit = tags.map((name, i) => {
     const [missing, lowest, highest] = numbers.subarray(3 * i, 3 * i + 3);
-    const remark = missing === rows ? "no values" : masked.has(name) ? "masked at the end" : lowest === highest ? "constant" : "";
+    const remark = missing === rows ? "no values" : masked.has(name) ? "not in use at the end" : lowest === highest ? "constant" : "";
     return { name, missing, lowest, highest, remark };
   });
   audit.sort((a, b) => b.missing - a.missing || b.remark.length - a.remark.length);
@@ -124,12 +125,13 @@ function qualityPart(detail, reading) {
     facts([
       [whole(Math.max(rows, status?.rows ?? 0)), "rows"],
       tags.length > 0 && [whole(tags.length), "tags"],
-      tags.length > 0 && [percent(missing / (rows * tags.length)), "of values missing or masked"],
+      tags.length > 0 && [percent(missing / (rows * tags.length)), "of values missing or unusable"],
       tags.length > 0 && [whole(detail.gaps), "gaps in time"],
       ...(dropped.length ? dropped.map(([reason, count]) => [whole(count), `updates dropped: ${reason}`]) : [["0", "updates dropped"]]),
       detail.rejects > 0 && [whole(detail.rejects), "rejected inputs"],
     ]),
-    !tags.length && masked.size > 0 && element("p", `Masked now: ${[...masked].join(", ")}`),
+    !tags.length && masked.size > 0 && element("p", `Tags not in use: ${[...masked].join(", ")}`),
     tags.length > 0 && paged(audit, (some) => table(columns, some.map(line)), reading.audit),
+    tags.length > 0 && hint(element("code", "driftwarden inspect"), " audits a file further, such as for codes like -9999 that stand for no data."),
   ];
 }

@@ -4,6 +4,7 @@ const CURVE = "#2b4a6b";
 const GRID = "#edf0f3";
 const REGIONS = ["#2f7d55", "#1b78b8", "#7a4fb5", "#0f8b8d", "#6b7d2f", "#8a5a44"];
 const LANE = 22;
+const MOST_ARROWS = 10;
 
 const nearScreen = new IntersectionObserver(
   (entries) => entries.filter((entry) => entry.isIntersecting).forEach((entry) => entry.target.draw?.()),
@@ -63,11 +64,13 @@ const barTrace = (bars) => ({
 
 const endOf = (episode, row) => (episode.open ? row.span[1] : episode.latest);
 
-function timelineChart(row, choose) {
+/** `baseline` is the stretch that was learned as healthy, if it is on this page. */
+function timelineChart(row, baseline, choose) {
   const kinds = Object.keys(STATES).filter((kind) => row.episodes.some((episode) => episode.kind === kind));
-  const lanes = [...(row.truth.length ? ["Ground truth"] : []), ...kinds.map(stateName)];
+  const lanes = [...(row.truth.length ? ["Ground truth"] : []), ...kinds.map(stateName), ...(baseline ? ["Baseline"] : [])];
   return chart("Timeline of episodes", 46 + LANE * lanes.length, () => {
     const bars = row.truth.map((known) => ({ ...known, lane: 0, tint: colour("truth") }));
+    if (baseline) bars.push({ ...baseline, lane: lanes.length - 1, tint: colour("healthy"), opacity: 0.35, text: "Learned as healthy, and not checked" });
     for (const episode of row.episodes) {
       const bar = { lane: lanes.indexOf(stateName(episode.kind)), tint: stateColour(episode.kind), text: episode.message, id: episode.id };
       bars.push({ ...bar, start: episode.onset, end: episode.detected, opacity: 0.35 });
@@ -78,18 +81,30 @@ function timelineChart(row, choose) {
   });
 }
 
-function curveTraces(buckets, tint, more = {}) {
+const VALUES = { type: "scatter", hovertemplate: "%{y:.6~g}<br>%{x|%Y-%m-%d %H:%M:%S}<extra></extra>" };
+
+function curveTraces(buckets) {
   const { shape, lone } = outline(buckets);
-  const common = { type: "scatter", hovertemplate: "%{y:.6~g}<br>%{x|%Y-%m-%d %H:%M:%S}<extra></extra>", ...more };
   return [
-    { ...common, ...shape, mode: "lines", fill: "toself", fillcolor: `${tint}88`, hoveron: "points", line: { color: tint, width: 1, simplify: false } },
-    { ...common, ...lone, mode: "markers", marker: { color: tint, size: 3 }, showlegend: false },
+    { ...VALUES, ...shape, mode: "lines", fill: "toself", fillcolor: `${CURVE}88`, hoveron: "points", line: { color: CURVE, width: 1, simplify: false } },
+    { ...VALUES, ...lone, mode: "markers", marker: { color: CURVE, size: 3 } },
   ];
 }
 
+/** A diagnosis's figure holds until the next. Of those in one bucket, the lowest is drawn. */
+const heldTrace = (name, buckets, end, line) => ({
+  ...VALUES,
+  name,
+  x: [...buckets.map((bucket) => bucket.first), end].map(plotTime),
+  y: [...buckets, buckets.at(-1)].map((bucket) => bucket.low),
+  mode: "lines",
+  line: { shape: "hv", ...line },
+  yaxis: "y2",
+});
+
 const shade = (bounds, fillcolor) => ({ type: "rect", layer: "below", line: { width: 0 }, fillcolor, ...bounds });
 
-/** One tag over `span`, against its baseline band, with episodes shaded and `marks` as labelled lines. */
+/** One tag over `span`, against its baseline band, with episodes as bars along the foot and `marks` as labelled lines. */
 function tagChart(name, getBuckets, band, span, shaded, marks = []) {
   return chart(name, 165, () => {
     const buckets = getBuckets();
@@ -99,15 +114,15 @@ function tagChart(name, getBuckets, band, span, shaded, marks = []) {
     const pad = (high - low) * 0.08 || Math.abs(high) * 0.05 || 1;
     const upright = (start, end) => ({ x0: plotTime(start), x1: plotTime(end), yref: "paper", y0: 0, y1: 1 });
     const shapes = [
-      ...shaded.map(({ start, end, tint }) => shade(upright(start, end), `${tint}18`)),
+      ...shaded.map(({ start, end, tint }) => shade({ ...upright(start, end), y1: 0.04 }, tint)),
       ...(band ? [shade({ xref: "paper", x0: 0, x1: 1, y0: band[0], y1: band[1] }, `${colour("healthy")}2e`)] : []),
       ...marks.map(({ time, tint, dash }) => ({ type: "line", ...upright(time, time), line: { color: tint, width: 1.5, dash } })),
     ];
     const annotations = marks.map(({ time, text, tint, side }) => ({
       x: plotTime(time), yref: "paper", y: 1, yanchor: "bottom", xanchor: side, text, showarrow: false, font: { color: tint }, borderpad: 0,
     }));
-    const yaxis = { range: [low - pad, high + pad], gridcolor: GRID, zeroline: false, nticks: 5, automargin: true, exponentformat: "e" };
-    return { traces: curveTraces(buckets, CURVE), layout: { xaxis: timeAxis(span), yaxis, shapes, annotations } };
+    const yaxis = { range: [low - 1.5 * pad, high + pad], gridcolor: GRID, zeroline: false, nticks: 5, automargin: true, exponentformat: "e" };
+    return { traces: curveTraces(buckets), layout: { xaxis: timeAxis(span), yaxis, shapes, annotations } };
   });
 }
 
@@ -134,7 +149,7 @@ function diagnosisChart(row, curves) {
   });
   const order = (lane) => (!lane.isClass ? 2 : lane.label === "normal" ? 0 : 1);
   lanes.sort((a, b) => order(a) - order(b) || a.label.localeCompare(b.label, "en", { numeric: true }));
-  const [lanesHeight, linesHeight] = [LANE * Math.max(lanes.length, 1), 110];
+  const [lanesHeight, linesHeight] = [LANE * Math.max(lanes.length, 1), 90];
   return chart("Fault set over time", lanesHeight + linesHeight + 72, () => {
     const bars = lanes.flatMap(({ label, tint, index, isClass }, lane) =>
       standingBars(bucketsOf(curves, index), row.span[1]).map((bar) => {
@@ -142,9 +157,10 @@ function diagnosisChart(row, curves) {
         return { ...bar, lane, tint, opacity, text: isClass ? `${label}: ${words}` : label };
       }),
     );
-    const lines = [["credibility", "#a9b4c0"], ["confidence", CURVE]].flatMap(([name, tint]) =>
-      curveTraces(bucketsOf(curves, curves.names.indexOf(name)), tint, { yaxis: "y2", name }),
-    );
+    const lines = [
+      heldTrace("credibility", bucketsOf(curves, 1), row.span[1], { color: "#a9b4c0", width: 1.5 }),
+      heldTrace("confidence", bucketsOf(curves, 0), row.span[1], { color: CURVE, width: 2 }),
+    ];
     const total = lanesHeight + linesHeight + 26;
     const layout = {
       xaxis: { ...timeAxis(row.span), anchor: "y2" },
@@ -160,7 +176,7 @@ function diagnosisChart(row, curves) {
 }
 
 function mapChart(row, detail, choose) {
-  return chart("Map of regions", 380, () => {
+  return chart("Map of regions", 340, () => {
     const [points, regions, path] = [detail.map.points, detail.map.regions, detail.map.path].map((packed) => unpack(packed));
     const times = unpack(detail.curves.first, Float64Array);
     const dots = (name, places, indices, marker, hovertext) => ({
@@ -184,8 +200,14 @@ function mapChart(row, detail, choose) {
     const places = left.flatMap((episode) => detail.map.departures[episode.id]);
     const labels = left.map((episode) => `Detected ${clock(episode.detected)}`);
     traces.push({ ...dots("Drift detected here", places, [...left.keys()], ring, labels), customdata: left.map((episode) => episode.id) });
+    const arrows = left.slice(0, MOST_ARROWS).flatMap((episode) => {
+      const before = times.findLastIndex((time, i) => time < episode.onset && !Number.isNaN(path[2 * i]));
+      const [x, y] = detail.map.departures[episode.id];
+      const style = { text: "", axref: "x", ayref: "y", arrowcolor: `${colour("fault")}99`, arrowwidth: 1.3, arrowhead: 2, standoff: 9 };
+      return before < 0 ? [] : [{ ...style, ax: path[2 * before], ay: path[2 * before + 1], x, y }];
+    });
     const bare = { showticklabels: false, zeroline: false, gridcolor: GRID, showline: true, mirror: true, linecolor: colour("line") };
-    const layout = { xaxis: bare, yaxis: { ...bare }, margin: { l: 2, r: 2, t: 8, b: 30 }, showlegend: true, legend: { orientation: "h", y: -0.01, yanchor: "top" } };
+    const layout = { annotations: arrows, xaxis: bare, yaxis: { ...bare }, margin: { l: 2, r: 2, t: 8, b: 30 }, showlegend: true, legend: { orientation: "h", y: -0.01, yanchor: "top" } };
     return { traces, layout, onclick: choose };
   });
 }

@@ -32,36 +32,39 @@ function involvedTags(steps) {
   for (const step of steps.filter((step) => step === steps[0] || step.state !== "cleared")) {
     for (const tag of step.tags.slice(0, CHARTED_TAGS)) tags.set(tag.name, tag);
   }
-  return [...tags.values()].slice(0, 2 * CHARTED_TAGS);
+  return [...tags.values()];
 }
 
 /** The stretch to draw: the episode, and enough around it to see what was usual. */
-function episodeSpan(episode, row, closeup) {
+function episodeSpan(episode, row, closeup, rows) {
   const end = endOf(episode, row);
   const fine = closeup ? bucketsOf(closeup, 0) : [];
-  const around = fine.length ? Math.max(episode.onset - fine[0].first, 0) : (row.span[1] - row.span[0]) / 20;
+  const around = fine.length ? Math.max(episode.onset - fine[0].first, 0) : (60 * (row.span[1] - row.span[0])) / rows;
   const margin = Math.max((end - episode.onset) / 3, around);
   return [Math.max(episode.onset - margin, row.span[0]), Math.min(end + margin, row.span[1])];
 }
 
 function episodeBody(episode, row, detail) {
   const steps = detail.steps[episode.id];
-  const closeup = detail.closeups[episode.id];
+  // A fault names no tags of its own. The drift that came with it does.
+  const overlaps = (other) => other.kind === "drift" && other.onset <= endOf(episode, row) && episode.onset <= endOf(other, row);
+  const source = (episode.kind === "fault" && !steps[0].tags.length && row.episodes.find(overlaps)) || episode;
+  const closeup = detail.closeups[source.id];
   const tint = stateColour(episode.kind);
   const marks = [
     { time: episode.onset, text: "onset", tint: colour("soft"), dash: "dot", side: "right" },
     { time: episode.detected, text: "detected", tint, side: "left" },
   ];
   const shaded = [{ start: episode.onset, end: endOf(episode, row), tint }];
-  const tags = involvedTags(steps).map((tag) => {
+  const panel = (tag) => {
     const index = detail.curves.names.indexOf(tag.name);
     const buckets = () => tagBuckets(tag.name, detail.curves, closeup);
     const heading = element("h4", tag.name, element("span.soft", tagChange(tag)));
     const hasCurve = index >= 0 || closeup?.names.includes(tag.name);
-    return element("div", heading, hasCurve && tagChart(tag.name, buckets, detail.bands[index], episodeSpan(episode, row, closeup), shaded, marks));
-  });
-  const lines = steps.map((step) => element("li", element("span.soft", clock(step.time)), element("b", step.state), element("span", step.message)));
-  return [element("ul.steps", lines), element("div.grid", tags)];
+    return element("div", heading, hasCurve && tagChart(tag.name, buckets, detail.bands[index], episodeSpan(episode, row, closeup, detail.rows), shaded, marks));
+  };
+  const line = (step) => [element("span.soft", clock(step.time)), element("b", step.state), element("span", step.message)];
+  return [element("div.steps", steps.map(line)), paged(involvedTags(detail.steps[source.id]), (tags) => element("div.grid", tags.map(panel)), { shown: CHARTED_TAGS })];
 }
 
 /** `opened` is the set of ids that the reader has open. It outlives a redraw. */

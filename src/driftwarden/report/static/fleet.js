@@ -19,14 +19,15 @@ function tiles(view) {
   const rows = live.length ? live : view.assets;
   const count = (...states) => rows.filter((row) => states.includes(row.state)).length;
   const tile = (number, label, tint) => tinted(element("div.tile", element("b", whole(number)), label), colour(number && tint ? tint : "ink"));
+  const when = view.live ? "" : " at the end";
   return [
     tile(rows.length, (live.length || !rows.length ? "" : "replayed ") + (rows.length === 1 ? "asset" : "assets")),
-    tile(count("fault"), "with a fault", "fault"),
-    tile(count("drift", "model_drift"), "drifting", "drift"),
-    tile(count("sensor", "silent", "stale", "unknown"), "with data problems", "sensor"),
+    tile(count("fault"), `with a fault${when}`, "fault"),
+    tile(count("drift", "model_drift"), `drifting${when}`, "drift"),
+    tile(count("sensor", "silent", "stale", "unknown"), `with data problems${when}`, "sensor"),
     count("learning") > 0 && tile(count("learning"), "still learning"),
     count("off") > 0 && tile(count("off"), "switched off"),
-    tile(count("healthy"), view.live ? "healthy" : "healthy at the end", "healthy"),
+    tile(count("healthy"), `healthy${when}`, "healthy"),
     tile(rows.reduce((sum, row) => sum + row.episodes.length + row.unlisted, 0), view.live ? "recent episodes" : "episodes in all"),
   ];
 }
@@ -44,9 +45,16 @@ function strip(row) {
   );
 }
 
+/** What the colours in the strips mean. */
+function stripKey(view) {
+  const key = (words, tint) => tinted(element("span.key", words), tint);
+  const kinds = new Set(view.assets.flatMap((row) => row.episodes.map((episode) => episode.kind)));
+  const hasTruth = view.assets.some((row) => row.truth.length);
+  return [[...kinds].sort().map((kind) => key(stateName(kind), stateColour(kind))), hasTruth && key("Ground truth", colour("truth"))];
+}
+
 function fleetTable(view, rows, chosen) {
-  const history = view.assets.some((row) => row.truth.length) ? "Episodes, with ground truth below" : "Episodes over time";
-  const columns = ["Asset|.name", `${view.live ? "State" : "Final state"}|.tight`, "Severity|.number", "What is known", "Likely fault", `${history}|.tight`];
+  const columns = ["Asset|.name", `${view.live ? "State" : "Final state"}|.tight`, "Severity|.number", "What is known", "Likely fault", "Episodes|.number", "Over time|.tight"];
   const node = table(
     columns,
     rows.map((row) => [
@@ -55,6 +63,7 @@ function fleetTable(view, rows, chosen) {
       CALM.includes(row.state) || !row.severity ? "" : String(row.severity),
       row.message,
       row.fault ?? "",
+      whole(row.episodes.length + row.unlisted),
       strip(row),
     ]),
   );

@@ -5,6 +5,7 @@ const byId = (id) => document.getElementById(id);
 const paging = { fleet: { shown: 15 }, recent: { shown: 6 }, rejects: { shown: 8 } };
 const search = element("input", { type: "search", placeholder: "Find an asset or a state", ariaLabel: "Find an asset or a state", oninput: drawFleet });
 const fleetBody = element("div");
+const fleetKey = element("span.hint");
 const drawnFrom = new Map();
 const readings = new Map();
 let view = JSON.parse(byId("data").textContent);
@@ -58,6 +59,7 @@ function drawOverview() {
   fill(byId("subtitle"), subtitle());
   update(byId("banners"), [view.lost, view.outages, view.assets.filter((row) => row.replay).length], () => banners(view));
   fill(byId("tiles"), tiles(view));
+  fill(fleetKey, stripKey(view));
   drawFleet();
   update(byId("recent"), [view.recent, view.outages], () => recentSection(view, paging.recent));
   update(byId("rejects"), view.rejects, () => rejectsSection(view.rejects, paging.rejects));
@@ -80,7 +82,7 @@ async function poll() {
 
 fill(byId("title"), view.live ? "live view" : "condition report");
 document.title = `driftwarden ${byId("title").textContent}`;
-fill(byId("fleet"), element("div.heading", element("h2", "Fleet, worst first"), search), fleetBody);
+fill(byId("fleet"), element("div.heading", element("h2", "Fleet, worst first"), fleetKey, search), fleetBody);
 addEventListener("hashchange", () => {
   drawFleet();
   drawAsset();
