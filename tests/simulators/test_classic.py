@@ -10,14 +10,14 @@ def test_sea_has_its_four_thresholds_and_its_noise():
     drifts = tuple(Drift(5000 * n, concept=n) for n in (1, 2, 3))
     rows, labels = rows_of(Sea("sea", length=20_000, drifts=drifts))
     clean = rows[:, 0] + rows[:, 1] <= np.repeat([8, 9, 7, 9.5], 5000)
-    wrong = (clean != (np.array(labels) == "1")).reshape(4, -1).mean(axis=1)
+    wrong = (clean != (np.array(labels) == "class_1")).reshape(4, -1).mean(axis=1)
     assert wrong == pytest.approx([0.1] * 4, abs=0.015)
 
 
 def test_the_hyperplane_turns_steadily():
     drift = Drift(4000, "incremental", concept=1)
     rows, labels = rows_of(Hyperplane("plane", length=20_000, noise=0, drifts=(drift,)))
-    sides = np.where(np.array(labels) == "1", 1, -1)
+    sides = np.where(np.array(labels) == "class_1", 1, -1)
     weights = np.linalg.lstsq(rows[:4000] - 0.5, sides[:4000])[0]
     accuracy = (np.sign((rows - 0.5) @ weights) == sides).reshape(5, -1).mean(axis=1)
     assert accuracy[0] > 0.97

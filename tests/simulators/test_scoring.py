@@ -19,7 +19,9 @@ def alert(time, state="raised", drift_type=None, asset="a", kind="drift"):
 
 
 def diagnosis(time, *classes):
-    return Diagnosis(str(time), "a", day(time), classes[0], list(classes), {}, 0.9, 0.5, "single")
+    return Diagnosis(
+        str(time), "a", day(time), classes[0], list(classes), {"normal": 0.5}, 0.9, 0.5, "single"
+    )
 
 
 def test_events_are_found_typed_or_missed():

@@ -51,7 +51,9 @@ def main(args: argparse.Namespace) -> None:
     alerts = _read(args.results / "alerts.jsonl" if args.results.is_dir() else args.results, Alert)
     diagnoses = _read(args.diagnoses or in_folder("diagnoses.jsonl"), Diagnosis)
     status = _read(in_folder("status.jsonl"), Status)
-    assets = sorted({record.asset for record in (*alerts, *diagnoses, *status)})
+    assets = sorted(
+        {one.asset for one in alerts} | {one.asset for one in diagnoses} | {one.asset for one in status}
+    )
     truth = [
         msgspec.structs.replace(entry, asset=asset)
         for entry in read_truth(args.truth)

@@ -5,17 +5,17 @@ For NAME.csv or NAME.jsonl the truth goes to NAME.truth.jsonl, and late labels t
 
 import argparse
 import shutil
-from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from driftwarden.cli.replay import speed
 from driftwarden.cli.settings import add_config_option, add_kafka_options, convert, load_settings, read_toml
 from driftwarden.errors import UserError
 from driftwarden.schemas.times import SECOND
 
 if TYPE_CHECKING:
-    from driftwarden.schemas.records import Label, Samples, Waveform
+    from driftwarden.schemas.records import Input
     from driftwarden.simulators.scenario import Scenario
 
 PRESETS = {
@@ -55,7 +55,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add_kafka_options(parser)
     parser.add_argument(
-        "--speed", metavar="N|max", help="publish to Kafka, at N times real time (default: max)"
+        "--speed",
+        type=speed,
+        default=argparse.SUPPRESS,
+        metavar="N|max",
+        help="publish to Kafka, at N times real time (default: max)",
     )
     parser.add_argument(
         "--rate", type=_count, metavar="N", help="publish to Kafka, at N rows a second in all"
@@ -64,36 +68,46 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from driftwarden.simulators import late_labels, truth
+    from tqdm import tqdm
+
+    from driftwarden.schemas.records import Samples, Waveform
+    from driftwarden.simulators import late_labels, stream, truth
     from driftwarden.simulators.writing import suffixes, write_labels, write_stream, write_truth
 
-    scenario = scenario_from(args)
-    name = Path(args.what).stem + "-training" * args.training
-    out = args.out or Path(name + suffixes(scenario)[0])
-    truth_path, events = args.truth or out.with_suffix(".truth.jsonl"), truth(scenario)
-    kafka_options = vars(args)["set:kafka.brokers"], vars(args)["set:kafka.namespace"], args.config
-    if any((*kafka_options, args.speed, args.rate)):
-        if args.out:
-            raise UserError("a stream goes to a file (--out) or to Kafka (--brokers), not to both")
-        from driftwarden.connectors.kafka.publisher import publish_paced
+    scenario = _scenario(args)
+    out = args.out or Path(Path(args.what).stem + "-training" * args.training + suffixes(scenario)[0])
+    rows = sum(machine.count * machine.rows * machine.messages for machine in scenario.machines)
+    bar = tqdm(total=rows, unit=" rows", delay=1, leave=False, disable=None)
 
-        kafka, speed = load_settings(args).kafka, _speed(args, scenario)
-        write_truth(truth_path, events)
-        publish_paced(_with_progress(scenario, single_rows=speed is not None), kafka, speed)
-        place = f"the topics {kafka.namespace}.* at {kafka.brokers}"
-    else:
-        _check_room(out, scenario)
-        write_stream(out, scenario, _with_progress(scenario, single_rows=False))
-        write_truth(truth_path, events)
-        place = f"{out} ({out.stat().st_size / 1e6:,.1f} MB)"
-        if labels := late_labels(scenario):
-            write_labels(out.with_suffix(".labels.csv"), labels)
-            place += f", and their labels to {out.with_suffix('.labels.csv')}"
-    print(f"Wrote {_rows(scenario):,} simulated rows to {place}.")
+    def count(record: "Input") -> Any:
+        bar.update(len(record.times) if isinstance(record, Samples) else isinstance(record, Waveform))
+        return record
+
+    kafka_options = vars(args)["set:kafka.brokers"], vars(args)["set:kafka.namespace"], args.config, args.rate
+    truth_path, events = args.truth or out.with_suffix(".truth.jsonl"), truth(scenario)
+    with bar:
+        if any(kafka_options) or "speed" in args:
+            from driftwarden.connectors.kafka.clients import check_reachable
+            from driftwarden.connectors.kafka.publisher import publish_paced
+
+            kafka, multiple = load_settings(args).kafka, _speed(args, scenario)
+            check_reachable(kafka)
+            write_truth(truth_path, events)  # first, as a paced stream is often stopped early
+            publish_paced(stream(scenario, single_rows=multiple is not None), kafka, multiple, count)
+            place = f"{kafka.namespace}.sensors at {kafka.brokers}"
+        else:
+            _check_room(out, scenario)
+            write_stream(out, scenario, map(count, stream(scenario)))
+            write_truth(truth_path, events)
+            place = f"{out} ({out.stat().st_size / 1e6:,.1f} MB)"
+            if labels := late_labels(scenario):
+                write_labels(out.with_suffix(".labels.csv"), labels)
+                place += f", and their labels to {out.with_suffix('.labels.csv')}"
+    print(f"Wrote {rows:,} simulated rows to {place}.")
     print(f"Ground truth ({len(events):,} drifts): {truth_path}")
 
 
-def scenario_from(args: argparse.Namespace) -> "Scenario":
+def _scenario(args: argparse.Namespace) -> "Scenario":
     """Goes through the scenario's table, so that options are checked as a file's keys are."""
     import msgspec
 
@@ -140,16 +154,14 @@ def _count(text: str) -> int:
     return int(text)
 
 
-def _rows(scenario: "Scenario") -> int:
-    return sum(machine.count * machine.rows * machine.messages for machine in scenario.machines)
-
-
 def _speed(args: argparse.Namespace, scenario: "Scenario") -> float | None:
-    if args.rate and args.speed:
+    if args.out:
+        raise UserError("a stream goes to a file (--out) or to Kafka (--brokers), not to both")
+    if args.rate and "speed" in args:
         raise UserError("give --speed or --rate, not both")
     if args.rate:
         return args.rate / sum(m.count * m.messages * SECOND / m.step for m in scenario.machines)
-    return args.speed
+    return getattr(args, "speed", None)
 
 
 def _check_room(out: Path, scenario: "Scenario") -> None:
@@ -164,17 +176,3 @@ def _check_room(out: Path, scenario: "Scenario") -> None:
             f"{out} would take {size / 1e9:,.1f} GB, and {free / 1e9:,.1f} GB are free: "
             "lower --assets, --rows or --sample-rate"
         )
-
-
-def _with_progress(scenario: "Scenario", single_rows: bool) -> Iterator["Samples | Waveform | Label"]:
-    from tqdm import tqdm
-
-    from driftwarden.schemas.records import Samples, Waveform
-    from driftwarden.simulators import stream
-
-    with tqdm(total=_rows(scenario), unit=" rows", delay=1, leave=False, disable=None) as progress:
-        for record in stream(scenario, single_rows=single_rows):
-            yield record
-            progress.update(
-                len(record.times) if isinstance(record, Samples) else isinstance(record, Waveform)
-            )

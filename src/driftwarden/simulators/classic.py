@@ -30,6 +30,7 @@ class _Classes:
     def __init__(self, seed: list[int], features: int, classes: int, noise: float) -> None:
         self.tags = tuple(f"x{number + 1}" for number in range(features))
         self._seed, self._classes, self._noise = tuple(seed), classes, noise
+        self._names = np.array([f"class_{number}" for number in range(classes)], object)
         self._rng = np.random.default_rng(seed)
 
     def advance(self, stretch: Stretch) -> tuple[np.ndarray, list[str] | None]:
@@ -37,7 +38,7 @@ class _Classes:
         values = (self.top * self._rng.random((count, len(self.tags)))).round(6)
         wrong = (self._rng.random(count) < self._noise) * self._rng.integers(1, self._classes, count)
         classes = (self._classify(values, stretch) + wrong) % self._classes
-        return values, list(map(str, classes.tolist()))
+        return values, self._names[classes].tolist()
 
     def _classify(self, values: np.ndarray, stretch: Stretch) -> np.ndarray:
         raise NotImplementedError

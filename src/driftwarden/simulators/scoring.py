@@ -92,7 +92,8 @@ def score(
         pieces = _pieces(events, grace)
         own = sorted(diagnoses_of[asset], key=lambda diagnosis: diagnosis.time)
         times = watched.get(asset) or [
-            *(record.time for record in (*alerts_of[asset], *own[:1], *own[-1:])),
+            *(alert.time for alert in alerts_of[asset]),
+            *(diagnosis.time for diagnosis in own),
             *(entry.start for entry in truth_of[asset]),
         ]
         first, last = to_micros(min(times)), to_micros(max(times))
@@ -174,13 +175,14 @@ def _diagnosed_time(
 ) -> dict[str | None, list[int]]:
     """For each true class and for all (None): the time in it, and the parts that `ClassScore` names.
 
-    A diagnosis stands until the next one.
+    A diagnosis stands until the next one. A model without a healthy class is scored in events only.
     """
     sums: dict[str | None, list[int]] = defaultdict(lambda: [0, 0, 0, 0])
     starts = [to_micros(diagnosis.time) for diagnosis in diagnoses]
     for diagnosis, start, stop in zip(diagnoses, starts, [*starts[1:], last + 1], strict=False):
+        healthy = NORMAL if NORMAL in diagnosis.p_values else None
         for piece, length in _overlaps(pieces, start, stop):
-            name = piece.event.truth.label if piece.event else NORMAL
+            name = piece.event.truth.label if piece.event else healthy
             if name and not piece.settling:
                 hits = True, name in diagnosis.classes, diagnosis.classes == [name], diagnosis.label == name
                 for key in (name, None):

@@ -10,12 +10,12 @@ import numpy as np
 
 from driftwarden.errors import UserError
 from driftwarden.schemas.inputs import waveform_to_json
-from driftwarden.schemas.records import Label, Samples, Waveform
+from driftwarden.schemas.records import Input, Label, Samples, Waveform
 from driftwarden.schemas.times import SECOND, iso
 from driftwarden.schemas.truth import Truth
 from driftwarden.simulators.scenario import Bearing, Scenario
 
-Records = Iterable[Samples | Waveform | Label]
+Records = Iterable[Input]
 
 
 def suffixes(scenario: Scenario) -> tuple[str, ...]:
