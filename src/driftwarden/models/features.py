@@ -87,13 +87,13 @@ _NONE = np.empty((0, 0), np.float32)
 
 
 def fit_features(
-    runs: Sequence[np.ndarray], reference: np.ndarray, stretch: float, wanted: np.ndarray
+    runs: Sequence[np.ndarray], used: np.ndarray, reference: np.ndarray, stretch: float, wanted: np.ndarray
 ) -> tuple[TimeFeatures, np.ndarray]:
     """The features, and their values at the `wanted` rows.
 
     Rows are counted through all runs, and `reference` and `wanted` are ascending. The reference rows
     teach the model of healthy running. They get held-out residuals, as their own would be too small.
-    `stretch` is the usual length of a labelled stretch.
+    `used` marks the tags to use, and `stretch` is the usual length of a labelled stretch.
     """
     edges = np.cumsum([0, *map(len, runs)])
 
@@ -106,7 +106,7 @@ def fit_features(
     blocks = np.arange(len(reference)) // _BLOCK
     reference = reference[blocks % -(-len(reference) // _REFERENCE_ROWS) == 0]
     follows = (np.diff(reference, prepend=-2) == 1) & ~np.isin(reference, edges)
-    healthy, held_out = _fit_healthy(gather(reference), follows, gather(wanted))
+    healthy, held_out = _fit_healthy(gather(reference), follows, np.where(used, gather(wanted), np.nan))
     features = TimeFeatures(
         healthy, np.array([rate for rate in RATES if stretch * rate >= _SETTLED], np.float32)
     )
@@ -133,7 +133,7 @@ def _fit_healthy(
     with np.errstate(invalid="ignore"):
         centre, spread = np.nanmedian(everything, axis=0), np.nan_to_num(np.nanstd(everything, axis=0))
     absent = np.isfinite(rows).sum(axis=0) < FEWEST_VALUES
-    rows = np.where(absent, centre, rows)
+    rows = np.where(absent | np.isinf(centre), centre, rows)
     if len(rows) < FEWEST_VALUES:
         rows, follows = np.resize(rows, (FEWEST_VALUES, rows.shape[1])), np.resize(follows, FEWEST_VALUES)
     healthy, held_out = fit_healthy(rows, follows, spread / 4)
@@ -163,7 +163,7 @@ def _transform(
             if len(residuals) and not np.isnan(residuals[row, tag]):
                 residual = residuals[row, tag]
             if np.isnan(tags[tag].centre):
-                level = residual = 0.0  # no training row had this tag
+                level = residual = 0.0  # the tag is not used
             elif not np.isfinite(values[row, tag]):
                 level = residual = np.nan
             elif np.isnan(residual):

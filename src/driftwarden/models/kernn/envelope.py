@@ -12,7 +12,7 @@ from driftwarden.models.jit import kernel
 from driftwarden.models.kernn.metric import Moments
 
 _MARGIN = 1.5
-_USUAL = 1.5  # about the 98th percentile of the strangeness of rows with a few normal features
+_USUAL = 1.5  # about what normally distributed features reach
 
 
 class Envelope(NamedTuple):
@@ -21,29 +21,36 @@ class Envelope(NamedTuple):
     limits: np.ndarray  # float64, the greatest strangeness allowed in each class
 
 
-def outline(moments: Moments) -> Envelope:
-    """An envelope that has no limits yet."""
-    scales = 1 / np.sqrt((moments.variances + moments.typical) / 2)
+def outline(moments: Moments, healthy: int | None = None) -> Envelope:
+    """An envelope that has no limits yet. No class is narrower than the noise of healthy running."""
+    noise = moments.typical if healthy is None else moments.variances[healthy] + 1e-3 * moments.typical
+    scales = np.where(moments.absent, 0, 1 / np.sqrt(moments.variances + noise / 2))
     return Envelope(moments.means.astype(np.float32), scales.astype(np.float32), np.full(len(scales), np.inf))
 
 
-def limited(envelope: Envelope, seen: np.ndarray, labels: np.ndarray) -> Envelope:
-    """Sets each class's limit well beyond the strangeness `seen` in its rows."""
-    limits = envelope.limits.copy()
+def limited(envelope: Envelope, seen: np.ndarray) -> Envelope:
+    """Sets each class's limit well beyond the strangeness `seen` in its held-out rows."""
+    return envelope._replace(limits=_MARGIN * np.maximum(np.where(np.isnan(seen), np.inf, seen), _USUAL))
+
+
+def quantiles(values: np.ndarray, labels: np.ndarray, classes: int, share: float) -> np.ndarray:
+    """A quantile of the values in each class, or NaN."""
+    out = np.full(classes, np.nan)
     for label in np.unique(labels):
-        limits[label] = _MARGIN * max(np.quantile(seen[labels == label], 0.98), _USUAL)
-    return envelope._replace(limits=limits)
+        out[label] = np.quantile(values[labels == label], share)
+    return out
 
 
 @kernel(fastmath={"reassoc", "contract"})
 def strangeness(row: np.ndarray, envelope: Envelope, label: int) -> float:
-    """The 4-norm of a row's standard scores in a class: one wild tag among many still shows in it."""
+    """The 8-norm of a row's standard scores in a class: one wild tag among many still shows in it."""
     centres, scales, _ = envelope
     total = np.float32(0)
     for feature in range(len(row)):
         score = (row[feature] - centres[label, feature]) * scales[label, feature]
-        total += (score * score) * (score * score)
-    return np.sqrt(np.sqrt(total / len(row)))
+        square = min(score * score, np.float32(1e8))
+        total += (square * square) * (square * square)
+    return np.sqrt(np.sqrt(np.sqrt(total / len(row))))
 
 
 @kernel

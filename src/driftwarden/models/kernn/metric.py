@@ -20,37 +20,42 @@ class Metric(NamedTuple):
 
 
 class Moments(NamedTuple):
-    """Of each class and feature. A class without rows has the mean of all."""
+    """Of each class and feature. A class without values of a feature is taken to be typical in it."""
 
     counts: np.ndarray
     means: np.ndarray
     variances: np.ndarray
+    absent: np.ndarray
     typical: np.ndarray  # each feature's variance within a typical class; positive
     filled: np.ndarray  # the rows, with their class's mean for each missing value
 
 
 def class_moments(features: np.ndarray, labels: np.ndarray, classes: int) -> Moments:
-    counts = np.bincount(labels, minlength=classes)
-    known = ~np.isnan(features)
-    filled = np.where(known, features, np.float32(0))
-    overall = filled.sum(axis=0, dtype=np.float64) / np.maximum(known.sum(axis=0), 1)
-    means, variances = np.tile(overall, (classes, 1)), np.full((classes, features.shape[1]), np.nan)
-    for label in np.flatnonzero(counts):
-        rows = labels == label
-        block, present = filled[rows], known[rows]
-        found = present.sum(axis=0)
-        np.divide(block.sum(axis=0, dtype=np.float64), found, out=means[label], where=found > 0)
-        if not present.all():
-            filled[rows] = block = np.where(present, block, means[label])
+    means, variances = np.full((2, classes, features.shape[1]), np.nan)
+    for label in np.unique(labels):
+        block = features[labels == label]
+        known = ~np.isnan(block)
+        found = known.sum(axis=0)
         np.divide(
-            block.var(axis=0, dtype=np.float64) * len(block), found, out=variances[label], where=found > 1
+            np.where(known, block, 0).sum(axis=0, dtype=np.float64), found, out=means[label], where=found > 0
         )
-    unknown = np.isnan(variances)
-    variances[:, unknown.all(axis=0)] = 0
+        squares = np.where(known, block - means[label].astype(np.float32), 0) ** 2
+        np.divide(squares.sum(axis=0, dtype=np.float64), found, out=variances[label], where=found > 1)
+    absent = np.isnan(means)
+    means = np.where(absent, _median(means), means)
     # The floors let a feature that is constant within classes separate them, with a bounded weight.
-    typical = np.nanmedian(variances, axis=0) + 1e-3 * np.nanmean(variances, axis=0)
-    typical += 1e-4 * means.var(axis=0) + 1e-6
-    return Moments(counts, means, np.where(unknown, typical, variances), typical, filled)
+    typical = (
+        _median(variances) + 1e-3 * np.nan_to_num(variances).mean(axis=0) + 1e-4 * means.var(axis=0) + 1e-6
+    )
+    variances = np.where(np.isnan(variances), typical, variances)
+    missing = np.isnan(features)
+    filled = np.where(missing, means.astype(np.float32)[labels], features) if missing.any() else features
+    return Moments(np.bincount(labels, minlength=classes), means, variances, absent, typical, filled)
+
+
+def _median(table: np.ndarray) -> np.ndarray:
+    """Of each column's numbers, or 0."""
+    return np.nanmedian(np.where(np.isnan(table).all(axis=0), 0, table), axis=0)
 
 
 def standardised(moments: Moments) -> Metric:

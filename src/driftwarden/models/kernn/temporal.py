@@ -12,6 +12,7 @@ from driftwarden.models.kernn.conformal_kernel import Kernel
 from driftwarden.models.kernn.envelope import Envelope, fill, strangeness
 from driftwarden.models.kernn.metric import Metric, embed
 from driftwarden.models.kernn.neighbours import Bag, Room, make_room, search
+from driftwarden.models.kernn.signatures import PHASES, Signatures, disturbance, likeness
 from driftwarden.schemas.state import State, checked
 
 _CHUNK = 256
@@ -31,6 +32,7 @@ class TemporalModel:
 
     features: TimeFeatures
     envelope: Envelope
+    signatures: Signatures
     metric: Metric
     bag: Bag
     calibration: Calibration
@@ -50,6 +52,7 @@ class TemporalModel:
         return {
             "features": self.features.state(),
             "envelope": list(self.envelope),
+            "signatures": list(self.signatures),
             "metric": list(self.metric),
             "kernel": list(bag.shape),
             "bag": [bag.points, bag.factors, bag.starts, bag.k],
@@ -87,7 +90,14 @@ class TemporalModel:
         calibration = Calibration(
             _floats(scores, None), _floats(tails, len(scores)), _starts(lists, classes + 1, len(scores))
         )
-        return cls(features, envelope, metric, bag, calibration)
+        usual, patterns, least, faint = state["signatures"]
+        signatures = Signatures(
+            _floats(usual, 2, 2 * tags),
+            _floats(patterns, classes, PHASES, 2 * tags),
+            checked(least, np.float64, classes),
+            float(faint),
+        )
+        return cls(features, envelope, signatures, metric, bag, calibration)
 
 
 def _floats(array: object, *shape: int | None) -> np.ndarray:
@@ -108,6 +118,7 @@ class Reader:
         self.model, self.per_class = model, per_class
         self.trail = trail or model.features.new_trail()
         self._room = make_room(model.metric, model.bag)
+        self._disturbed = np.empty_like(model.signatures.usual[0])
 
     def read(self, values: np.ndarray, follows: bool) -> tuple[np.ndarray, np.ndarray]:
         """P-values and scores, each rows x classes. `follows` says that no gap comes before the first row."""
@@ -118,11 +129,13 @@ class Reader:
             _predict(
                 rows,
                 model.envelope,
+                model.signatures,
                 model.metric,
                 model.bag,
                 model.calibration,
                 self.per_class,
                 self._room,
+                self._disturbed,
                 out,
                 start,
             )
@@ -133,24 +146,30 @@ class Reader:
 def _predict(
     rows: np.ndarray,
     envelope: Envelope,
+    signatures: Signatures,
     metric: Metric,
     bag: Bag,
     calibration: Calibration,
     per_class: bool,
     room: Room,
+    disturbed: np.ndarray,
     out: np.ndarray,
     offset: int,
 ) -> None:
     row, point, found = room
     for index in range(len(rows)):
-        incomplete = True
+        incomplete, size = True, 0.0
         for label in range(out.shape[2]):
             if incomplete:
                 incomplete = fill(rows[index], envelope, label, row)
                 embed(row, metric, point)
                 search(point, bag, found)
+                size = disturbance(row, signatures, disturbed)
             score, p = found.ratios[label], 0.0
-            if strangeness(row, envelope, label) <= envelope.limits[label]:
+            if (
+                strangeness(row, envelope, label) <= envelope.limits[label]
+                and likeness(disturbed, size, signatures, label) >= signatures.least[label]
+            ):
                 p = p_value(score, label, calibration, per_class)
             out[0, offset + index, label], out[1, offset + index, label] = p, score
 

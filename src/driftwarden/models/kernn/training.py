@@ -18,6 +18,7 @@ from driftwarden.models.kernn.envelope import (
     limited,
     outline,
     own_strangeness,
+    quantiles,
 )
 from driftwarden.models.kernn.metric import (
     Metric,
@@ -29,6 +30,7 @@ from driftwarden.models.kernn.metric import (
 from driftwarden.models.kernn.neighbours import Trial, choose, ratios
 from driftwarden.models.kernn.parts import EVERYTHING, Parts
 from driftwarden.models.kernn.sampling import fair_cap, spread, thin, time_folds
+from driftwarden.models.kernn.signatures import Signatures, learn_signatures, likenesses, with_least
 from driftwarden.models.kernn.temporal import Calibration, TemporalModel, p_value
 
 Progress = Callable[[float], None]
@@ -37,6 +39,8 @@ _K = 5
 _BAG_ROWS, _BAG_ROWS_PER_CLASS = 512, 64
 _TRAINING_ROWS, _TRAINING_READINGS = 16_000, 2_000_000
 _FEWEST_HEALTHY = 20
+_ONE_RUN_MARGIN = 1.1  # blocks of one run are more alike than two runs
+_SCORE_SHARE = 0.8  # of the level; the rest is for rows lost to the envelope and the signatures
 
 
 class Run(NamedTuple):
@@ -62,7 +66,7 @@ def calibrate(scores: np.ndarray, labels: np.ndarray, classes: int) -> Calibrati
         rows = rows[np.argsort(scores[rows], kind="stable")]
         mass = np.append(weights[labels[rows]], weights.max())  # the new row counts too
         lists.append(np.append(scores[rows], np.inf))
-        tails.append(np.cumsum(mass[::-1])[::-1] / mass.sum())
+        tails.append(np.minimum(np.cumsum(mass[::-1])[::-1] / mass.sum() / _SCORE_SHARE, 1))
     starts = np.cumsum([0, *map(len, lists)], dtype=np.int64)
     return Calibration(
         np.concatenate(lists, dtype=np.float32), np.concatenate(tails, dtype=np.float32), starts
@@ -79,6 +83,16 @@ def _usual_stretch(runs: Sequence[Run], classes: int) -> float:
     return float(np.median(longest))
 
 
+class _Fit(NamedTuple):
+    """What is learned from one set of rows, before the kernel."""
+
+    envelope: Envelope
+    signatures: Signatures
+    metric: Metric
+    points: np.ndarray
+    labels: np.ndarray
+
+
 def fit_temporal(
     runs: Sequence[Run],
     classes: int,
@@ -93,41 +107,92 @@ def fit_temporal(
     if len(reference) < _FEWEST_HEALTHY:
         reference, healthy = np.flatnonzero(labels >= 0), None
     stretch = _usual_stretch(runs, classes) if parts.time_features else 0
-    features, rows = fit_features([run.values for run in runs], reference, stretch, positions)
+    tables = [run.values for run in runs]
+    features, rows = fit_features(tables, _shared_tags(runs, classes), reference, stretch, positions)
     order = np.argsort(labels[positions], kind="stable")
     rows, positions = rows[order], positions[order]
     labels = labels[positions]
-    run_ids = np.searchsorted(np.cumsum([len(run.labels) for run in runs]), positions, side="right")
+    run_ids = np.searchsorted(np.cumsum([len(table) for table in tables]), positions, side="right")
     progress(0.15)
 
-    def learn(train: np.ndarray) -> tuple[Envelope, Metric, np.ndarray, np.ndarray]:
+    def learn(train: np.ndarray) -> _Fit:
         moments = class_moments(rows[train], labels[train], classes)
         metric = discriminant(moments, labels[train], healthy) if parts.metric else standardised(moments)
+        signatures = learn_signatures(moments, labels[train], healthy, 2 * features.tags)
         kept = spread(labels[train], max(fair_cap(moments.counts, _BAG_ROWS), _BAG_ROWS_PER_CLASS))
-        return outline(moments), metric, embed_rows(moments.filled[kept], metric), labels[train][kept]
+        points = embed_rows(moments.filled[kept], metric)
+        return _Fit(outline(moments, healthy), signatures, metric, points, labels[train][kept])
 
-    trials, strange = [], [np.empty((0, classes))]
+    trials, oddities = [], []
     for train, held in time_folds(labels, run_ids, positions):
-        envelope, metric, points, point_labels = learn(train)
-        held_rows = fill_rows(rows[held], envelope, labels[held])
-        trials.append(Trial(points, point_labels, embed_rows(held_rows, metric), labels[held]))
-        each = [
-            own_strangeness(held_rows, envelope, np.full(len(held_rows), label)) for label in range(classes)
-        ]
-        strange.append(np.column_stack(each))
+        fit = learn(train)
+        filled = fill_rows(rows[held], fit.envelope, labels[held])
+        trials.append(Trial(fit.points, fit.labels, embed_rows(filled, fit.metric), labels[held]))
+        oddities.append(_oddity(filled, fit))
         progress(0.15 + 0.12 * len(trials))
     recipe = choose([trial.thinned(400) for trial in trials], classes, (parts.k or _K,), parts.kernel)
     progress(0.85)
 
-    envelope, metric, points, point_labels = learn(np.ones(len(labels), bool))
+    final = learn(np.ones(len(labels), bool))
+    several_runs = np.array([np.ptp(run_ids[labels == label]) > 0 for label in range(classes)])
+    strange, unlike = _reach(oddities, [trial.held_labels for trial in trials], several_runs)
+    envelope, signatures = limited(final.envelope, strange), with_least(final.signatures, unlike, healthy)
+
     held_labels = np.concatenate([labels[:0], *(trial.held_labels for trial in trials)])
-    own, seen = (np.arange(len(held_labels)), held_labels), np.vstack(strange)
-    envelope = limited(envelope, seen[own], held_labels)
-    folds = [ratios(t.held_points, recipe.bag(t.points, t.labels, classes)) for t in trials]
-    scores = np.where(seen <= envelope.limits, np.vstack([seen[:0], *folds]), np.inf)
-    bag, calibration = recipe.bag(points, point_labels, classes), calibrate(scores[own], held_labels, classes)
+    folds = [ratios(trial.held_points, recipe.bag(trial.points, trial.labels, classes)) for trial in trials]
+    scores = np.vstack([np.empty((0, classes)), *folds])
+    own = scores[np.arange(len(scores)), held_labels]
+    calibration = calibrate(
+        own * np.where(several_runs, 1, _ONE_RUN_MARGIN)[held_labels], held_labels, classes
+    )
+    strange, unlike = np.concatenate([np.empty((2, 0, classes)), *oddities], axis=1)
+    scores[(strange > envelope.limits) | (1 - unlike < signatures.least)] = np.inf
+    bag = recipe.bag(final.points, final.labels, classes)
     progress(1.0)
-    return TemporalModel(features, envelope, metric, bag, calibration), HeldOut(held_labels, scores)
+    return TemporalModel(features, envelope, signatures, final.metric, bag, calibration), HeldOut(
+        held_labels, scores
+    )
+
+
+def _shared_tags(runs: Sequence[Run], classes: int) -> np.ndarray:
+    """The tags that most classes have. Whether another is present would pass for evidence of the class."""
+    present = np.zeros((classes, runs[0].values.shape[1]), bool)
+    for values, labels in runs:
+        for label in np.unique(labels[labels >= 0]):
+            present[label] |= np.isfinite(values[labels == label]).any(axis=0)
+    return 2 * present.sum(axis=0) > classes
+
+
+def _oddity(rows: np.ndarray, fit: _Fit) -> np.ndarray:
+    """Strangeness and unlikeness, each rows x classes."""
+    each = [
+        own_strangeness(rows, fit.envelope, np.full(len(rows), label))
+        for label in range(len(fit.envelope.limits))
+    ]
+    return np.array([np.column_stack(each), 1 - likenesses(rows, fit.signatures)])
+
+
+def _reach(oddities: list[np.ndarray], labels: list[np.ndarray], several_runs: np.ndarray) -> np.ndarray:
+    """How strange and how unlike itself each class gets when held out, or NaN.
+
+    Whole runs all count. Of the blocks of a single run the median does: the block with the fault's onset is
+    strange only to a model that never saw one. Such a class also gets the room that others needed between runs.
+    """
+    classes = len(several_runs)
+    out = np.full((2, classes), np.nan)
+    for kind in range(2):
+        folds = np.reshape(
+            [
+                quantiles(odd[kind, np.arange(len(own)), own], own, classes, 0.95)
+                for odd, own in zip(oddities, labels, strict=True)
+            ],
+            (-1, classes),
+        )
+        for label in np.flatnonzero(~np.isnan(folds).all(axis=0)):
+            out[kind, label] = (np.nanmax if several_runs[label] else np.nanmedian)(folds[:, label])
+        if len(between := out[kind, several_runs & ~np.isnan(out[kind])]):
+            out[kind, ~several_runs] = np.maximum(out[kind, ~several_runs], np.median(between))
+    return out
 
 
 def held_out_p_values(held_out: HeldOut, model: TemporalModel, per_class: bool) -> np.ndarray:

@@ -17,6 +17,7 @@ from driftwarden.models.kernn.envelope import (
     limited,
     outline,
     own_strangeness,
+    quantiles,
     strangeness,
 )
 from driftwarden.models.kernn.metric import (
@@ -96,7 +97,7 @@ class TransductiveModel:
         recipe = choose(trials, classes, (parts.k,) if parts.k else _KS, parts.kernel)
 
         envelope, self.metric, filled = learn_metric(np.ones(len(known), bool))
-        self.envelope = limited(envelope, seen, known[held])
+        self.envelope = limited(envelope, quantiles(seen, known[held], classes, 0.99))
         kept = thin(known, size // 2)
         self.points, self.labels = embed_rows(filled[kept], self.metric), known[kept]
         self.bag = recipe.bag(self.points, self.labels, classes)

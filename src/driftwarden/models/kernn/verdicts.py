@@ -28,7 +28,7 @@ def rows_needed(confidence: float) -> int:
 
 @kernel
 def judge(p_values: np.ndarray, scores: np.ndarray, level: float, calibrated: np.ndarray) -> tuple[int, int]:
-    """A row's best class, which is the nearest among equals, and its verdict. The set is `p_values > level`."""
+    """A row's best class, the nearest among equals, and its verdict. The set is `p_values > level`."""
     best, size = 0, 0
     for label in range(len(p_values)):
         size += p_values[label] > level

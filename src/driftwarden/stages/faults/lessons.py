@@ -93,7 +93,7 @@ class Lessons:
     def gather(
         self, tags: tuple[str, ...], times: np.ndarray, values: np.ndarray, slots: Sequence[int]
     ) -> bool:
-        """Takes rows with inline labels, no more than `advance` allowed. Says whether to `review` them now."""
+        """Takes rows with inline labels, no more than `advance` allowed. Says whether to `review` now."""
         self._widen(tags)
         if not len(self._values):
             self._values = np.zeros((CHUNK, len(self.tags)), np.float32)

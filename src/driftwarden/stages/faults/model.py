@@ -107,7 +107,7 @@ class FaultModel:
 
 def usable(values: np.ndarray, used: np.ndarray) -> np.ndarray:
     """Whether each row has at least half of the `used` tags."""
-    return 2 * np.isfinite(values).sum(axis=1) >= max(used.sum(), 1)
+    return 2 * (np.isfinite(values) & used).sum(axis=1) >= max(used.sum(), 1)
 
 
 def _check(classes: list[str], unusable: set[str]) -> None:
