@@ -1,6 +1,7 @@
 """The nonconformity score (eq. 16): the mean kernel distance to the k nearest rows of a class, over
 that to the k nearest of all other classes."""
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -18,9 +19,6 @@ from driftwarden.models.kernn.conformal_kernel import (
 from driftwarden.models.kernn.metric import Metric
 from driftwarden.models.kernn.sampling import thin
 
-TINY = 1e-9
-"""Added to both sides of the ratio, so that 0/0 is 1."""
-
 # In units of the inverse squared width of a class. The first gamma0 is close to no kernel at all.
 _GAMMA0 = (0.003, 0.03)
 _GAMMA1 = (0.1, 0.5)
@@ -34,6 +32,8 @@ class Bag(NamedTuple):
     starts: np.ndarray  # int64, each class's first row, and then the number of rows
     shape: Kernel
     k: int
+    blur: float  # added to both sides of the ratio: distances far below it count for little
+    radius: float  # the metric's. The blur shrinks as the metric compresses distances.
 
 
 class Search(NamedTuple):
@@ -52,10 +52,12 @@ class Room(NamedTuple):
     found: Search
 
 
-def make_bag(points: np.ndarray, labels: np.ndarray, classes: int, shape: Kernel, k: int) -> Bag:
+def make_bag(
+    points: np.ndarray, labels: np.ndarray, classes: int, shape: Kernel, k: int, blur: float, radius: float
+) -> Bag:
     """The labels must be in order."""
     starts = np.searchsorted(labels, np.arange(classes + 1)).astype(np.int64)
-    return Bag(np.ascontiguousarray(points.T), factors(points, shape), starts, shape, k)
+    return Bag(np.ascontiguousarray(points.T), factors(points, shape), starts, shape, k, blur, radius)
 
 
 def make_search(bag: Bag) -> Search:
@@ -123,11 +125,15 @@ def search(point: np.ndarray, bag: Bag, found: Search) -> None:
             if distances[row] < limit:
                 _admit(nearest, label, distances[row])
                 limit = nearest[label, k - 1]
+    squared = 0.0
+    for axis in range(len(point)):
+        squared += point[axis] ** 2
+    blur = bag.blur / np.cosh(min(np.sqrt(squared) / bag.radius, 20))
     anyone = _merge(nearest, len(ratios))
     reach = nearest[len(ratios), k - 1]
     for label in range(len(ratios)):
         others = _merge(nearest, label) if nearest[label, 0] <= reach else anyone
-        ratios[label] = (_mean(nearest, label) + TINY) / (others + TINY)
+        ratios[label] = (_mean(nearest, label) + blur) / (others + blur)
 
 
 @kernel
@@ -151,6 +157,8 @@ class Recipe(NamedTuple):
     gamma0: float
     gamma1: float
     k: int
+    blur: float  # in units of the base metric
+    radius: float
 
     def kernel(self, points: np.ndarray, labels: np.ndarray) -> Kernel:
         width = class_width(points, labels)
@@ -159,7 +167,10 @@ class Recipe(NamedTuple):
         return optimise(points, labels, self.gamma0 / width, self.gamma1 / width)
 
     def bag(self, points: np.ndarray, labels: np.ndarray, classes: int) -> Bag:
-        return make_bag(points, labels, classes, self.kernel(points, labels), self.k)
+        shape = self.kernel(points, labels)
+        return make_bag(
+            points, labels, classes, shape, self.k, self.blur * math.sqrt(2 * shape.gamma0), self.radius
+        )
 
 
 class Trial(NamedTuple):
@@ -175,7 +186,9 @@ class Trial(NamedTuple):
         return self._replace(held_points=self.held_points[kept], held_labels=self.held_labels[kept])
 
 
-def choose(trials: list[Trial], classes: int, ks: tuple[int, ...], optimised: bool) -> Recipe:
+def choose(
+    trials: list[Trial], classes: int, ks: tuple[int, ...], blur: float, radius: float, optimised: bool
+) -> Recipe:
     """The recipe that gives wrong classes the lowest p-values on held-out rows: first k, then the gammas."""
 
     def fuzziness(recipe: Recipe) -> float:
@@ -183,9 +196,12 @@ def choose(trials: list[Trial], classes: int, ks: tuple[int, ...], optimised: bo
         true = np.concatenate([t.held_labels for t in trials])[:, None] == np.arange(classes)
         return float(1 - np.searchsorted(np.sort(scores[true]), scores[~true]).mean() / len(scores))
 
-    plain = [Recipe(_GAMMA0[0], 0.0, k) for k in ks]
+    plain = [Recipe(_GAMMA0[0], 0.0, k, blur, radius) for k in ks]
     if not trials:
         return plain[0]
     best = min(plain, key=fuzziness) if len(plain) > 1 else plain[0]
     gamma1s = (0.0, *_GAMMA1) if optimised else (0.0,)
-    return min((Recipe(gamma0, gamma1, best.k) for gamma0 in _GAMMA0 for gamma1 in gamma1s), key=fuzziness)
+    return min(
+        (best._replace(gamma0=gamma0, gamma1=gamma1) for gamma0 in _GAMMA0 for gamma1 in gamma1s),
+        key=fuzziness,
+    )

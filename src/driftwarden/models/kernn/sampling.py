@@ -7,6 +7,7 @@ import numpy as np
 FOLDS = 4
 PURGE = 32
 """Rows dropped on each side of a held-out block: twice the memory of the slowest time feature."""
+_LARGEST_FOLD = 0.8  # of a class's rows
 
 
 def fair_cap(counts: np.ndarray, total: int) -> int:
@@ -42,31 +43,40 @@ def time_folds(
     """
     train = np.ones((FOLDS, len(labels)), bool)
     held = np.zeros((FOLDS, len(labels)), bool)
+    run_folds = _run_folds(labels, runs)
+    # Rows of different runs are never near each other.
+    apart = positions + (PURGE + 1) * runs
     for label in np.unique(labels):
         rows = np.flatnonzero(labels == label)
-        folds, run, position = _assign(runs[rows], positions[rows]), runs[rows], positions[rows]
-        purge = min(PURGE, len(rows) // 8)
+        folds, place = _assign(run_folds, runs[rows], positions[rows]), apart[rows]
+        purge = min(PURGE, (place[-1] - place[0] + 1) // 8)
         for fold in np.unique(folds):
-            first, last = np.flatnonzero(folds == fold)[[0, -1]]
-            before = (run == run[first]) & (position >= position[first] - purge) & (folds < fold)
-            after = (run == run[last]) & (position <= position[last] + purge) & (folds > fold)
-            usable = (folds != fold) & ~before & ~after
+            out = place[folds == fold]
+            usable = np.searchsorted(out, place - purge) == np.searchsorted(out, place + purge, side="right")
             if usable.any():
                 train[fold, rows], held[fold, rows] = usable, folds == fold
     return ((train[fold], held[fold]) for fold in range(FOLDS) if held[fold].any())
 
 
-def _assign(runs: np.ndarray, positions: np.ndarray) -> np.ndarray:
+def _run_folds(labels: np.ndarray, runs: np.ndarray) -> np.ndarray:
+    """A fold for each run, so that it leaves with all its classes. Classes with few runs choose first.
+
+    A class's runs are dealt in their order: the n-th runs of all classes tend to share their conditions.
+    """
+    folds = np.full(runs.max() + 1, -1)
+    for own in sorted((np.unique(runs[labels == label]) for label in np.unique(labels)), key=len):
+        free = own[folds[own] < 0]
+        if len(own) > 1 and len(free):
+            folds[free] = (2 * np.arange(len(free)) + 1) * FOLDS // (2 * len(free))
+    return np.maximum(folds, 0)
+
+
+def _assign(run_folds: np.ndarray, runs: np.ndarray, positions: np.ndarray) -> np.ndarray:
     """Each row's fold, for one class: by whole runs if it can, else by whole episodes, else by blocks."""
-    new_run = np.diff(runs, prepend=runs[0]) != 0
-    steps = np.diff(positions, prepend=positions[0])
+    new_run, steps = np.diff(runs, prepend=runs[0]) != 0, np.diff(positions, prepend=positions[0])
+    choices = [run_folds[runs]]
     for starts in (new_run, new_run | (steps > PURGE + 2 * np.median(steps))):
-        group = np.cumsum(starts)
-        sizes = np.bincount(group)
-        by_order = (2 * group + 1) * FOLDS // (2 * len(sizes))
-        by_rows = ((2 * np.cumsum(sizes) - sizes) * FOLDS // (2 * len(runs)))[group]
-        # By order, the n-th runs of all classes, which tend to share their conditions, leave together.
-        for folds in (by_order, by_rows):
-            if np.bincount(folds).max() <= 0.8 * len(runs):
-                return folds
-    return np.arange(len(runs)) * FOLDS // len(runs)
+        sizes = np.bincount(np.cumsum(starts))
+        choices.append(np.repeat((2 * np.cumsum(sizes) - sizes) * FOLDS // (2 * len(runs)), sizes))
+    blocks = np.arange(len(runs)) * FOLDS // len(runs)
+    return next((folds for folds in choices if np.bincount(folds).max() <= _LARGEST_FOLD * len(runs)), blocks)

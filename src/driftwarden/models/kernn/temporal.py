@@ -55,7 +55,7 @@ class TemporalModel:
             "signatures": list(self.signatures),
             "metric": list(self.metric),
             "kernel": list(bag.shape),
-            "bag": [bag.points, bag.factors, bag.starts, bag.k],
+            "bag": [bag.points, bag.factors, bag.starts, bag.k, bag.blur],
             "calibration": list(self.calibration),
         }
 
@@ -63,7 +63,7 @@ class TemporalModel:
     def from_state(cls, state: State, tags: int, classes: int) -> "TemporalModel":
         features = TimeFeatures.from_state(state["features"], tags)
         (centres, scales, limits), (projection, origin, radius) = state["envelope"], state["metric"]
-        (anchors, weights, gamma0, gamma1), (points, factors, starts, k) = state["kernel"], state["bag"]
+        (anchors, weights, gamma0, gamma1), (points, factors, starts, k, blur) = state["kernel"], state["bag"]
         scores, tails, lists = state["calibration"]
         width, dimensions = features.width, len(origin)
         envelope = Envelope(
@@ -86,6 +86,8 @@ class TemporalModel:
             _starts(starts, classes, len(factors)),
             shape,
             int(k),
+            float(blur),
+            metric.radius,
         )
         calibration = Calibration(
             _floats(scores, None), _floats(tails, len(scores)), _starts(lists, classes + 1, len(scores))

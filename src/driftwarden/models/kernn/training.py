@@ -36,6 +36,7 @@ from driftwarden.models.kernn.temporal import Calibration, TemporalModel, p_valu
 Progress = Callable[[float], None]
 
 _K = 5
+_BLUR = 4.0  # in spreads of a class: a fault this close to health may owe the gap to its run's noise
 _BAG_ROWS, _BAG_ROWS_PER_CLASS = 512, 64
 _TRAINING_ROWS, _TRAINING_READINGS = 16_000, 2_000_000
 _FEWEST_HEALTHY = 20
@@ -130,10 +131,17 @@ def fit_temporal(
         trials.append(Trial(fit.points, fit.labels, embed_rows(filled, fit.metric), labels[held]))
         oddities.append(_oddity(filled, fit))
         progress(0.15 + 0.12 * len(trials))
-    recipe = choose([trial.thinned(400) for trial in trials], classes, (parts.k or _K,), parts.kernel)
+    final = learn(np.ones(len(labels), bool))
+    recipe = choose(
+        [trial.thinned(400) for trial in trials],
+        classes,
+        (parts.k or _K,),
+        _BLUR,
+        final.metric.radius,
+        parts.kernel,
+    )
     progress(0.85)
 
-    final = learn(np.ones(len(labels), bool))
     several_runs = np.array([np.ptp(run_ids[labels == label]) > 0 for label in range(classes)])
     strange, unlike = _reach(oddities, [trial.held_labels for trial in trials], several_runs)
     envelope, signatures = limited(final.envelope, strange), with_least(final.signatures, unlike, healthy)
@@ -175,8 +183,9 @@ def _oddity(rows: np.ndarray, fit: _Fit) -> np.ndarray:
 def _reach(oddities: list[np.ndarray], labels: list[np.ndarray], several_runs: np.ndarray) -> np.ndarray:
     """How strange and how unlike itself each class gets when held out, or NaN.
 
-    Whole runs all count. Of the blocks of a single run the median does: the block with the fault's onset is
-    strange only to a model that never saw one. Such a class also gets the room that others needed between runs.
+    Whole runs all count. Of the blocks of a single run the median does: the block with the fault's onset
+    is strange only to a model that never saw one. Such a class also gets the room that other classes
+    needed between their runs.
     """
     classes = len(several_runs)
     out = np.full((2, classes), np.nan)

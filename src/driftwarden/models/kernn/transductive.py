@@ -29,7 +29,6 @@ from driftwarden.models.kernn.metric import (
     standardised,
 )
 from driftwarden.models.kernn.neighbours import (
-    TINY,
     Bag,
     Room,
     Trial,
@@ -43,6 +42,7 @@ from driftwarden.models.kernn.parts import Parts
 from driftwarden.models.kernn.sampling import fair_cap, thin
 
 _KS = (3, 1, 9, 27)
+_BLUR = 1e-6  # makes 0/0 a tie
 _OWN, _OTHERS = 0, 1
 
 
@@ -94,7 +94,7 @@ class TransductiveModel:
         trials = (
             [Trial(points[kept], known[kept], points[held], known[held]).thinned(1000)] if held.any() else []
         )
-        recipe = choose(trials, classes, (parts.k,) if parts.k else _KS, parts.kernel)
+        recipe = choose(trials, classes, (parts.k,) if parts.k else _KS, _BLUR, np.inf, parts.kernel)
 
         envelope, self.metric, filled = learn_metric(np.ones(len(known), bool))
         self.envelope = limited(envelope, quantiles(seen, known[held], classes, 0.99))
@@ -151,7 +151,10 @@ class TransductiveModel:
             scored[kept],
         )
         self.is_strange = np.append(self.is_strange, strange)[kept]
-        before, self.bag = self.bag, make_bag(self.points, self.labels, classes, self.bag.shape, self.bag.k)
+        before, self.bag = (
+            self.bag,
+            make_bag(self.points, self.labels, classes, self.bag.shape, self.bag.k, self.bag.blur, np.inf),
+        )
         blank = np.full((len(labels), 2, self.bag.k), np.inf, np.float32)
         self._nearest = np.concatenate([self._nearest, blank])[kept]
         stale = kept >= old
@@ -262,7 +265,7 @@ def _predict(
                 incomplete = fill(rows[index], envelope, label, row)
                 embed(row, metric, point)
                 search(point, bag, found)
-                _rescore(found.distances, scored, scratch)
+                _rescore(found.distances, bag.blur, scored, scratch)
                 # Copies of a row share a hash, and would all be dropped together.
                 tau = 1.0 if found.nearest[:-1, 0].min() == 0 else ties[index]
             score = found.ratios[label]
@@ -272,7 +275,7 @@ def _predict(
 
 
 @kernel
-def _rescore(distances: np.ndarray, scored: Scored, out: np.ndarray) -> None:
+def _rescore(distances: np.ndarray, blur: float, scored: Scored, out: np.ndarray) -> None:
     """The score of each scored row if the new row joins its own class, and if it joins another."""
     places, _, means, reaches, rests, counts, penalties, _, _ = scored
     for row in range(len(places)):
@@ -283,8 +286,8 @@ def _rescore(distances: np.ndarray, scored: Scored, out: np.ndarray) -> None:
         others_with = (rests[_OTHERS, row] + distance) / counts[_OTHERS, row]
         own_with = own_with if distance < reaches[_OWN, row] else own
         others_with = others_with if distance < reaches[_OTHERS, row] else others
-        out[_OWN, row] = (own_with + TINY) / (others + TINY) + penalties[row]
-        out[_OTHERS, row] = (own + TINY) / (others_with + TINY) + penalties[row]
+        out[_OWN, row] = (own_with + blur) / (others + blur) + penalties[row]
+        out[_OTHERS, row] = (own + blur) / (others_with + blur) + penalties[row]
 
 
 @kernel(fastmath={"reassoc"})
