@@ -18,7 +18,7 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     """Compiles a function on first call. Use as `@kernel` or `@kernel(inline="always")`.
 
     Kernels release the GIL and divide as numpy does. `fastmath=True` would remove NaN checks: name
-    single flags instead.
+    single flags instead. A kernel that allocates nothing can skip reference counting with `_nrt=False`.
     """
     if function is None:
         return lambda function: kernel(function, **options)

@@ -45,7 +45,8 @@ class BaselineCollector:
 
     def _new_store(self) -> RowStore:
         row_bytes = 8 * self._width + 9
-        rows = min(_MOST_ROWS, max(_MOST_BYTES // row_bytes, _LEAST_ROWS))
+        wanted = (self._given.rows or _MOST_ROWS) if self._given else DEFAULT_ROWS
+        rows = min(wanted + 2 * _PAGE_ROWS, _MOST_ROWS, max(_MOST_BYTES // row_bytes, _LEAST_ROWS))
         return RowStore(self._asset, rows * row_bytes, _PAGE_ROWS, np.float64, fading=False)
 
     def extend(self, tags: int) -> str | None:

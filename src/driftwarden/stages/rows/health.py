@@ -64,7 +64,7 @@ def new_tags(count: int) -> np.ndarray:
     return tags
 
 
-@kernel
+@kernel(_nrt=False)
 def screen(watches: np.ndarray, tags: np.ndarray, times: np.ndarray, values: np.ndarray) -> tuple[int, int]:
     """Fills and masks `values` in place, up to the next thing that happens. Gives the rows done, and that."""
     watch = watches[0]
@@ -99,7 +99,7 @@ def screen(watches: np.ndarray, tags: np.ndarray, times: np.ndarray, values: np.
     return len(times), END
 
 
-@kernel
+@kernel(_nrt=False)
 def _is_off(watch: np.record, value: float) -> int:
     if not np.isfinite(value):
         return watch.off

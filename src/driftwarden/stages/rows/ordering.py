@@ -70,7 +70,7 @@ def empty_cells(*shape: int) -> np.ndarray:
     return np.full(shape, np.array((np.nan, NEVER), CELL))
 
 
-@kernel
+@kernel(_nrt=False)
 def gather(
     clocks: np.ndarray,
     slots: np.ndarray,
@@ -108,12 +108,12 @@ def gather(
     return taken, made, gaps
 
 
-@kernel
+@kernel(_nrt=False)
 def _is_ready(clock: np.record, slot: np.record, tags: int) -> bool:
     return slot.filled == tags and slot.time - clock.last <= clock.period * 3 // 2
 
 
-@kernel
+@kernel(_nrt=False)
 def _take(
     clock: np.record,
     slots: np.ndarray,
@@ -150,7 +150,7 @@ def _take(
         slots[index].label = label
 
 
-@kernel
+@kernel(_nrt=False)
 def _take_late(
     clock: np.record, latest: np.ndarray, time: int, values: np.ndarray, tag_of: np.ndarray
 ) -> None:
@@ -167,7 +167,7 @@ def _take_late(
             latest[tag].value, latest[tag].time = values[column], time
 
 
-@kernel
+@kernel(_nrt=False)
 def _slot_for(
     clock: np.record,
     slots: np.ndarray,
@@ -194,7 +194,7 @@ def _slot_for(
     return near
 
 
-@kernel
+@kernel(_nrt=False)
 def _open(clock: np.record, slots: np.ndarray, cells: np.ndarray, time: int) -> int:
     clock.behind = 0
     far = max(2 * SILENT_PERIODS, 2 * clock.lateness) * clock.period
@@ -213,7 +213,7 @@ def _open(clock: np.record, slots: np.ndarray, cells: np.ndarray, time: int) -> 
     return index
 
 
-@kernel
+@kernel(_nrt=False)
 def _drop_newest(clock: np.record, slots: np.ndarray, cells: np.ndarray) -> None:
     clock.waiting -= 1
     clock.wild += slots[clock.waiting].filled
@@ -221,7 +221,7 @@ def _drop_newest(clock: np.record, slots: np.ndarray, cells: np.ndarray) -> None
         cells[slots[clock.waiting].place, tag].value = np.nan
 
 
-@kernel
+@kernel(_nrt=False)
 def _rewinds(clock: np.record, slots: np.ndarray, cells: np.ndarray, latest: np.ndarray, time: int) -> bool:
     """Sets the clock back when the stream goes on from before a burst of wild times that moved it."""
     if clock.before_jump == NEVER or not clock.before_jump < time < clock.last - clock.silence:
@@ -238,7 +238,7 @@ def _rewinds(clock: np.record, slots: np.ndarray, cells: np.ndarray, latest: np.
     return True
 
 
-@kernel
+@kernel(_nrt=False)
 def _release(
     clock: np.record,
     slots: np.ndarray,
@@ -265,7 +265,7 @@ def _release(
     slots[clock.waiting].place = place
 
 
-@kernel
+@kernel(_nrt=False)
 def _silence_before(clock: np.record, time: int) -> int:
     """Also widens the limit for an asset whose gaps are irregular from the start, or have become so."""
     gap, limit = time - clock.last, clock.silence

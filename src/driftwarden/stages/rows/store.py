@@ -96,7 +96,7 @@ class RowStore:
         self._values[:used] = checked(state["values"], self._dtype, used, self._page_rows, len(self.tags))
 
 
-@kernel
+@kernel(_nrt=False)
 def _append(
     pages: np.ndarray,
     stamps: np.ndarray,
@@ -127,7 +127,7 @@ def _append(
     return used
 
 
-@kernel
+@kernel(_nrt=False)
 def _give_up_page(pages: np.ndarray, now: int, fading: bool) -> int:
     """Closes up the list over the least useful page, and gives that page's place. The newest is kept."""
     worst, least = 0, np.inf

@@ -27,19 +27,20 @@ class WarmUp:
             if self._count(samples, row):
                 self.parts.append(updates.take(samples, slice(row + 1)))
                 return updates.take(samples, slice(row + 1, rows))
-        self.parts.append(samples)
+        self.parts.append(updates.take(samples, np.arange(rows)))  # a copy, which lets its batch go
         return None
 
     def _count(self, samples: Samples, row: int) -> bool:
-        time, most = int(samples.times[row]), 0
+        time, last = int(samples.times[row]), self._last
         first = 0 if samples.columns is None else int(samples.columns[row])
-        for tag, value in zip(samples.tags[first:], samples.values[row].tolist(), strict=False):
-            if value == value and self._last.get(tag) != time:
-                self._last[tag] = time
-                self._counts[tag] += 1
-                most = max(most, self._counts[tag])
+        cells = zip(
+            samples.tags[first : first + samples.values.shape[1]], samples.values[row].tolist(), strict=True
+        )
+        fresh = [tag for tag, value in cells if value == value and last.get(tag) != time]
+        last.update(dict.fromkeys(fresh, time))
+        self._counts.update(fresh)
         self._values += samples.values.shape[1]
-        return most >= _TIMES or self._values >= _MOST_VALUES
+        return max(map(self._counts.__getitem__, fresh), default=0) >= _TIMES or self._values >= _MOST_VALUES
 
     def state(self) -> list[State]:
         return [updates.to_state(part) for part in self.parts]
