@@ -11,6 +11,7 @@ from driftwarden.agents.cluster import Address, Fenced, Fetched
 from driftwarden.agents.health import Health
 from driftwarden.agents.live_cluster import LiveCluster
 from driftwarden.agents.partitions import InputPartition, Partition, commit_inputs
+from driftwarden.errors import StateError
 
 log = logging.getLogger(__name__)
 _LOADING = "joining the group and loading state"
@@ -55,6 +56,10 @@ class Assignment:
                 await partition.load(bookmarks[address])
             except Fenced:
                 return
+            except StateError:
+                if await self._cluster.bookmarks([address]) == {address: bookmarks[address]}:
+                    raise
+                return  # a successor has moved on while this worker slept, and a rebalance is due
             self.partitions[address] = partition
         self.active, self._health.loading = True, None
         log.info("ready after %.1f s, with %s", time.monotonic() - started, self._summary())

@@ -324,6 +324,8 @@ class App(faust.App):
     reader: Reader
     agent_of: dict[str, str]  # by topic
     consumer: Consumer
+    topics: Any
+    tables: Any
 
     def _new_transport(self) -> _Transport:
         return _Transport(self.conf.broker, self)
@@ -331,5 +333,6 @@ class App(faust.App):
     def _create_directories(self) -> None:
         """A worker keeps nothing on disk."""
 
-    async def crash(self, reason: BaseException) -> None:
+    def _crash(self, reason: BaseException) -> None:
+        """Where the failure of any of Faust's services ends up."""
         self.reader.fail(reason)

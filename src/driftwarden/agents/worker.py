@@ -4,7 +4,7 @@ import asyncio
 import logging
 import signal
 import time
-from collections.abc import Callable, Collection, Coroutine
+from collections.abc import Callable, Coroutine
 from contextlib import suppress
 from typing import Any
 
@@ -30,6 +30,7 @@ from driftwarden.stages.settings import ModelFor, SettingsFor
 
 log = logging.getLogger(__name__)
 _STOP_SECONDS = 90
+_UNSAVED = "stopped without a last checkpoint: the next worker repeats some work"
 
 
 class Worker:
@@ -70,14 +71,14 @@ class Worker:
     async def run(self) -> None:
         """Returns after SIGTERM or SIGINT, with everything saved. Raises what stopped it otherwise."""
         for number in (signal.SIGTERM, signal.SIGINT):
-            asyncio.get_running_loop().add_signal_handler(number, self._stopping.set)
+            asyncio.get_running_loop().add_signal_handler(number, self._ask_to_stop)
         self._spawn(self._app.start())
         self._spawn(self._every(self._settings.tick_every / SECOND, self._tick))
         self._spawn(self._every(min(1, self._settings.checkpoint_every / SECOND / 4), self._checkpoint))
         self._spawn(self._every(1, self._watch_group))
         self._spawn(self._every(5, self._watch_topics))
-        stopped = self._spawn(self._stop_when_asked())
-        await asyncio.wait([stopped, self._outcome], return_when=asyncio.FIRST_COMPLETED)
+        ends: list[asyncio.Future[Any]] = [self._spawn(self._stop_when_asked()), self._outcome]
+        await asyncio.wait(ends, return_when=asyncio.FIRST_COMPLETED)
         self._assignment.active = False
         for task in self._tasks:
             task.cancel()
@@ -96,6 +97,10 @@ class Worker:
         return self._assignment.wanted()
 
     async def out_of_range(self, address: Address, offset: int) -> None:
+        bookmark = (await self._cluster.bookmarks([address]))[address]
+        if bookmark and bookmark.offset > offset:  # a successor has purged the log, and a rebalance is due
+            self._assignment.active = False
+            return
         await self._cluster.survey([address])
         first, end = await self._cluster.bounds(address)
         await self._watch_topics()
@@ -113,10 +118,10 @@ class Worker:
             return StagePartition(site, address, table, stage, stage.is_replay)
         return InputPartition(site, address, self._ingest)
 
-    async def _assigned(self, _app: object, assigned: Collection[tuple[str, int]], **_: object) -> None:
+    async def _assigned(self, _app: object, /, *arguments: Any, **_: Any) -> None:
         if not (self._stopping.is_set() or self._outcome.done()):
             self._cluster.generation = self._app.consumer_generation_id
-            addresses = {Address(*one) for one in assigned}
+            addresses = {Address(*one) for one in arguments[0]}
             tables = {address for address in addresses if address.topic in self._topics.states}
             self._loader = self._spawn(self._assignment.load(addresses - tables, tables))
 
@@ -127,13 +132,18 @@ class Worker:
         if not self._outcome.done():
             await self._assignment.release()
 
+    def _ask_to_stop(self) -> None:
+        if self._stopping.is_set():
+            self.fail(UserError(_UNSAVED))
+        self._stopping.set()
+
     async def _stop_when_asked(self) -> None:
         await self._stopping.wait()
         log.info("stopping")
         try:
             await asyncio.wait_for(self._revoked(), _STOP_SECONDS)
         except TimeoutError:
-            raise UserError("stopped without a last checkpoint: the next worker repeats some work") from None
+            raise UserError(_UNSAVED) from None
 
     async def _tick(self) -> None:
         await self._clock.tick(self._settings.tick_every / SECOND / 2)

@@ -27,6 +27,7 @@ class Right(Struct):
 def rights(namespace: str, gateway_topics: Iterable[str] = ()) -> list[Right]:
     topics = Topics(namespace)
     own = (*topics.internal, topics.bookmarks)
+    readers = f"{namespace}.readers"
     return [
         Right("worker", ("Read",), "topic", tuple(dict.fromkeys([*topics.inputs, *gateway_topics]))),
         Right("worker", ("Write",), "topic", topics.outputs),
@@ -34,9 +35,11 @@ def rights(namespace: str, gateway_topics: Iterable[str] = ()) -> list[Right]:
         Right("worker", ("Delete",), "topic", topics.logs),
         Right("worker", ("Read",), "group", (topics.group,)),
         Right("publisher", ("Write",), "topic", (topics.sensors, topics.labels)),
+        Right("publisher", ("Read",), "topic", (topics.status,)),  # so that a replay can see live assets
+        Right("publisher", ("Read",), "group", (readers,)),
         Right("operator", ("Write",), "topic", (topics.labels, topics.commands)),
+        Right("operator", ("Read",), "topic", (topics.status,)),
+        Right("operator", ("Read",), "group", (readers,)),
         Right("subscriber", ("Read",), "topic", topics.outputs),
-        Right(
-            "subscriber", ("Read",), "group", (f"{namespace}.readers", f"{namespace}.bridge."), prefixed=True
-        ),
+        Right("subscriber", ("Read",), "group", (readers, f"{namespace}.bridge."), prefixed=True),
     ]

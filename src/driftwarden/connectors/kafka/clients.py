@@ -61,7 +61,8 @@ def check_reachable(kafka: KafkaSettings, timeout: float = 10) -> None:
 def connect(kafka: KafkaSettings, timeout: float = 10) -> AdminClient:
     """An admin client that the cluster has answered."""
     errors: list[KafkaError] = []
-    admin = AdminClient(client_config(kafka) | {"error_cb": errors.append, "reconnect.backoff.max.ms": 500})
+    options: dict[str, Any] = {"error_cb": errors.append, "reconnect.backoff.max.ms": 500}
+    admin = AdminClient(client_config(kafka) | options)
     deadline = time.monotonic() + timeout
     patience = 0.5
     while True:

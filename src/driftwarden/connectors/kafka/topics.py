@@ -96,7 +96,7 @@ def check_internal_topics(kafka: KafkaSettings, counts: dict[str, int]) -> None:
         needed = topics.config(resource.name)["cleanup.policy"]
         if not outcome.exception() and (policy := outcome.result()["cleanup.policy"].value) != needed:
             raise UserError(
-                f"topic {resource.name} has cleanup.policy={policy}, which would lose state: set it to {needed}"
+                f"{resource.name} has cleanup.policy={policy}, which would lose state: set it to {needed}"
             )
 
 
