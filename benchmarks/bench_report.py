@@ -21,7 +21,7 @@ from driftwarden.connectors.kafka.settings import KafkaSettings
 from driftwarden.report.page import write_report
 from driftwarden.report.recorder import Recorder
 from tests.browser import chromium
-from tests.kafka.readers import Command, Mosquitto, MqttListener, OpcUaEvents, Outputs
+from tests.kafka.readers import OPCUA_ENDPOINT, Command, Mosquitto, MqttListener, OpcUaEvents, Outputs
 from tests.outputs import alert, status
 from tests.report.support import noise, part
 
@@ -167,7 +167,7 @@ def opcua(brokers, folder):
     kafka, outputs, start = fleet_topics(brokers, "opcua")
     with (
         Command(kafka, folder, "bridge", "opcua", "--port", free_port()) as command,
-        Client(command.wait_to_say(r"opc\.tcp://\S+driftwarden"), timeout=60) as client,
+        Client(command.wait_to_say(OPCUA_ENDPOINT), timeout=60) as client,
     ):
         ready = time.perf_counter() - start
         return ["OPC UA", ready, *deliveries(outputs, OpcUaEvents(client, client.nodes.server).events)]

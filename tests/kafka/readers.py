@@ -8,9 +8,11 @@ import shutil
 import socket
 import subprocess
 import sys
+import tempfile
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address
+from pathlib import Path
 
 import pytest
 from confluent_kafka import Producer
@@ -26,6 +28,8 @@ from driftwarden.schemas.encoding import encode_output
 from driftwarden.schemas.gateways.messages import REPLAY_HEADER
 from driftwarden.schemas.outputs import Alert, Diagnosis, Reject, Status
 from tests.kafka.support import PATIENCE, wait_for
+
+OPCUA_ENDPOINT = r"opc\.tcp://\S+driftwarden"
 
 
 class Outputs:
@@ -48,7 +52,8 @@ class Command:
     """A driftwarden command in a process of its own, which is killed at the end of a `with`."""
 
     def __init__(self, kafka, folder, *words, config="", env=None):
-        self._log = folder / f"{words[0]}.log"
+        folder = Path(tempfile.mkdtemp(dir=folder))
+        self._log = folder / "log"
         (folder / "reader.toml").write_text(config)
         options = [
             "--brokers",

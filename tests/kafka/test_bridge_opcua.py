@@ -4,11 +4,9 @@ from asyncua.sync import Client
 
 from driftwarden.connectors.bridges.opcua import PASSWORD_VARIABLE
 from driftwarden.connectors.kafka.broker import free_port
-from tests.kafka.readers import Command, OpcUaEvents, Outputs, certificate
+from tests.kafka.readers import OPCUA_ENDPOINT, Command, OpcUaEvents, Outputs, certificate
 from tests.kafka.support import wait_for
 from tests.outputs import alert, at, status
-
-ENDPOINT = r"opc\.tcp://\S+driftwarden"
 
 
 @pytest.fixture
@@ -28,7 +26,7 @@ def test_nodes_quality_events_and_a_restart(kafka, bridge):
     outputs.send(alert("early"))
     outputs.send(status(replay=True), replay=True)
     with bridge() as command:
-        with Client(command.wait_to_say(ENDPOINT), timeout=60) as client:
+        with Client(command.wait_to_say(OPCUA_ENDPOINT), timeout=60) as client:
             live = client.nodes.objects.get_child(["2:driftwarden", "2:live"])
             assert sorted(node.read_browse_name().Name for node in live.get_children()) == [
                 "fan",
@@ -62,7 +60,7 @@ def test_nodes_quality_events_and_a_restart(kafka, bridge):
         command.stop()
 
     outputs.send(alert("a", "fan"), alert("b", "fan"))
-    with bridge() as command, Client(command.wait_to_say(ENDPOINT), timeout=60) as client:
+    with bridge() as command, Client(command.wait_to_say(OPCUA_ENDPOINT), timeout=60) as client:
         plant = OpcUaEvents(client, client.nodes.server)
         assert wait_for(plant.ids) == ["b"]
 
@@ -87,7 +85,7 @@ def test_a_certificate_and_a_login(kafka, tmp_path, bridge):
             client.disconnect()
 
     with bridge(config=config, env={PASSWORD_VARIABLE: "open-sesame"}) as command:
-        url = command.wait_to_say(ENDPOINT)
+        url = command.wait_to_say(OPCUA_ENDPOINT)
         assert state("scada", "open-sesame") == "healthy"
         for refused in [(), ("scada", "wrong"), ("admin", "open-sesame"), ("scada", "open-sesame", False)]:
             with pytest.raises(ua.UaError):

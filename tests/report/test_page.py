@@ -82,6 +82,8 @@ def test_every_part_on_a_million_rows(report, tmp_path):
         traces, _ = drawn(page, "Map of regions")
         left = [traces[-1]["x"][0], traces[-1]["y"][0]]
         assert left == pytest.approx(detector.project(rows.values[500_010:500_011])[0])
+        traces, _ = drawn(page, "Map of two tags")
+        assert [traces[-1]["x"][0], traces[-1]["y"][0]] == rows.values[500_010].tolist()
         expect(page.locator("#asset")).to_contain_text("7updates dropped: late")
         expect(page.locator("#asset tr", has_text="flow")).to_contain_text("12.5%")
 

@@ -1,6 +1,6 @@
 """One asset's part of a page as plain data. Arrays are little-endian bytes, which JSON holds as base64."""
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -45,7 +45,7 @@ def asset_detail(story: Story, detector: "CDMPDetector | None" = None, allowance
             if episode.closeup and episode.closeup.curves.rows_per_bucket < curves.rows_per_bucket
         },
         "diagnoses": _diagnoses(story, buckets),
-        "map": _region_map(story, curves, detector) if detector and curves.rows else None,
+        "maps": _maps(story, curves, detector) if detector and curves.rows else [],
     }
 
 
@@ -54,8 +54,8 @@ def _floats(values: np.ndarray) -> bytes:
         return values.astype("<f4").tobytes()
 
 
-def _times(micros: np.ndarray) -> bytes:
-    return (micros / 1000).astype("<f8").tobytes()
+def _doubles(values: np.ndarray) -> bytes:
+    return values.astype("<f8").tobytes()
 
 
 def _curves(envelope: Envelope, names: Iterable[Hashable]) -> View:
@@ -70,8 +70,8 @@ def _curves(envelope: Envelope, names: Iterable[Hashable]) -> View:
         "names": names,
         "rows_per_bucket": envelope.rows_per_bucket,
         "levels": levels.tolist(),
-        "first": _times(envelope.spans[:, 0]),
-        "last": _times(envelope.spans[:, 1]) if thinned else None,
+        "first": _doubles(envelope.spans[:, 0] / 1000),
+        "last": _doubles(envelope.spans[:, 1] / 1000) if thinned else None,
         "low": _floats(low - levels[:, None]),
         "high": _floats(high - levels[:, None]) if thinned else None,
     }
@@ -89,7 +89,7 @@ def _audit(curves: Envelope) -> bytes:
     """For each tag: how many values are missing, the lowest value and the highest."""
     lowest = np.fmin.reduce(curves.low, axis=0, initial=np.nan)
     highest = np.fmax.reduce(curves.high, axis=0, initial=np.nan)
-    return np.column_stack([curves.rows - curves.counts, lowest, highest]).astype("<f8").tobytes()
+    return _doubles(np.column_stack([curves.rows - curves.counts, lowest, highest]))
 
 
 def _diagnoses(story: Story, buckets: int) -> View | None:
@@ -101,21 +101,38 @@ def _diagnoses(story: Story, buckets: int) -> View | None:
     return {"curves": _curves(thinned, shown), "last": story.last_diagnosis}
 
 
-def _region_map(story: Story, curves: Envelope, detector: "CDMPDetector") -> View:
+def _maps(story: Story, curves: Envelope, detector: "CDMPDetector") -> list[View]:
+    """The detector's regions in its own plane, which may hide a drift; and the plane of two tags that moved."""
+    drifts = {id: episode for id, episode in story.episodes.items() if episode.steps[0].kind == "drift"}
+    detected = {
+        id: own.closeup.detected_row for id, own in drifts.items() if own.closeup and own.closeup.detected_row
+    }
+
+    def rows_of(tags: Sequence[Hashable]) -> np.ndarray:
+        padded = np.column_stack([curves.first_rows, np.full(len(curves), np.nan)])
+        sampled = padded[:, [curves.columns.get(tag, -1) for tag in tags]]
+        return np.vstack(
+            [sampled, *([row.get(str(tag), np.nan) for tag in tags] for row in detected.values())]
+        )
+
+    def plane(places: np.ndarray, **more: object) -> View:
+        departures = dict(zip(detected, places[len(curves) :].tolist(), strict=True))
+        path = np.where(np.isnan(curves.first_rows).all(axis=1)[:, None], np.nan, places[: len(curves)])
+        return {"path": _doubles(path), "departures": departures, **more}
+
     points, regions = detector.region_map()
     step = max(1, -(-len(points) // min(_MOST_REGION_POINTS, max(len(curves), FEWEST_BUCKETS))))
-    padded = np.column_stack([curves.first_rows, np.full(len(curves), np.nan)])
-    rows = padded[:, [curves.columns.get(tag, -1) for tag in detector.tags]]
-    departures = {
-        id: [episode.closeup.detected_row.get(tag, np.nan) for tag in detector.tags]
-        for id, episode in story.episodes.items()
-        if episode.closeup and episode.closeup.detected_row and episode.steps[0].kind == "drift"
-    }
-    places = detector.project(np.vstack([rows, *departures.values()]))
-    places[: len(rows)][np.isnan(rows).all(axis=1)] = np.nan
-    return {
-        "points": _floats(points[::step]),
-        "regions": _floats(regions[::step]),
-        "path": _floats(places[: len(rows)]),
-        "departures": dict(zip(departures, places[len(rows) :].tolist(), strict=True)),
-    }
+    known = {"points": _floats(points[::step]), "regions": _floats(regions[::step])}
+    maps = [plane(detector.project(rows_of(detector.tags)), **known)]
+    # The tags named first in any step come before those named second, and so on.
+    ranked = [
+        (rank, tag.name)
+        for own in drifts.values()
+        for step in own.steps
+        for rank, tag in enumerate(step.tags)
+    ]
+    moved = [name for _, name in sorted(ranked, key=lambda entry: entry[0])]
+    if moved and len(pair := list(dict.fromkeys([*moved, *curves.columns]))[:2]) == 2:
+        bands = _bands(detector)
+        maps.append(plane(rows_of(pair), tags=pair, bands=[bands.get(tag) for tag in pair]))
+    return maps

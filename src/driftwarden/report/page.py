@@ -22,7 +22,7 @@ PAGE_BUCKETS = 300_000
 """About how many buckets all the curves of a report hold together, at 11 bytes each."""
 
 _STATIC = Path(__file__).with_name("static")
-_SCRIPTS = ("text.js", "curves.js", "charts.js", "episodes.js", "asset.js", "fleet.js", "start.js")
+_SCRIPTS = ("text.js", "curves.js", "charts.js", "maps.js", "episodes.js", "asset.js", "fleet.js", "start.js")
 
 
 def write_report(

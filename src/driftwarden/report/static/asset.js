@@ -80,11 +80,16 @@ function diagnosisPart(row, { diagnoses, status }) {
 
 function mapPart(row, detail, choose) {
   const heading = element("h3", "Map of regions");
-  if (!detail.map) return [heading, hint("No map: this asset has no baseline yet.")];
+  if (!detail.maps.length) return [heading, hint("No map: this asset has no baseline yet.")];
+  const titles = [
+    ["All tags, flattened", "A drift in a few tags may not show here."],
+    ["Two tags that moved", "The box is their usual range."],
+  ];
+  const panel = (plane, i) => element("div", element("h4", titles[i][0], element("span.soft", titles[i][1])), mapChart(row, plane, detail.curves, choose));
   return [
     heading,
-    hint("All tags flattened to two directions. The shading is the healthy behaviour that the detector knows, and an arrow shows where the stream left it. A row can look close here and still be far in a direction that is not shown."),
-    mapChart(row, detail, choose),
+    hint("The shading is the healthy behaviour that the detector knows. An arrow shows where the stream left it."),
+    element("div.grid", detail.maps.map(panel)),
   ];
 }
 

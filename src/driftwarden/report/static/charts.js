@@ -2,9 +2,7 @@
 
 const CURVE = "#2b4a6b";
 const GRID = "#edf0f3";
-const REGIONS = ["#2f7d55", "#1b78b8", "#7a4fb5", "#0f8b8d", "#6b7d2f", "#8a5a44"];
 const LANE = 22;
-const MOST_ARROWS = 10;
 
 const nearScreen = new IntersectionObserver(
   (entries) => entries.filter((entry) => entry.isIntersecting).forEach((entry) => entry.target.draw?.()),
@@ -172,42 +170,5 @@ function diagnosisChart(row, curves) {
       legend: { orientation: "h", x: 1, xanchor: "right", y: linesHeight / total, yanchor: "bottom", traceorder: "reversed", bgcolor: "#fff0" },
     };
     return { traces: [{ ...barTrace(bars), showlegend: false }, ...lines], layout };
-  });
-}
-
-function mapChart(row, detail, choose) {
-  return chart("Map of regions", 340, () => {
-    const [points, regions, path] = [detail.map.points, detail.map.regions, detail.map.path].map((packed) => unpack(packed));
-    const times = unpack(detail.curves.first, Float64Array);
-    const dots = (name, places, indices, marker, hovertext) => ({
-      type: "scatter", mode: "markers", name, marker, hovertext, hoverinfo: hovertext ? "text" : "name",
-      x: indices.map((i) => places[2 * i]),
-      y: indices.map((i) => places[2 * i + 1]),
-    });
-    const ids = [...new Set(regions)].filter((id) => id >= 0).sort((a, b) => a - b);
-    const traces = ids.map((id, n) => ({
-      ...dots(ids.length > 1 ? "Regions, a colour each" : "Region", points, [...regions.keys()].filter((i) => regions[i] === id), { color: REGIONS[n % REGIONS.length], size: 15, opacity: 0.16 }),
-      legendgroup: "regions", showlegend: n === 0, hoverinfo: "skip",
-    }));
-    const drifts = row.episodes.filter((episode) => episode.kind === "drift");
-    const drifting = (i) => drifts.some((episode) => episode.onset <= times[i] && (episode.open || times[i] < episode.latest));
-    for (const [name, wanted, color] of [["Rows outside episodes", false, "#46525e"], ["Rows in drift", true, colour("drift")]]) {
-      const indices = [...times.keys()].filter((i) => drifting(i) === wanted);
-      traces.push(dots(name, path, indices, { color, size: 4, opacity: 0.7 }, indices.map((i) => clock(times[i]))));
-    }
-    const left = drifts.filter((episode) => detail.map.departures[episode.id]);
-    const ring = { symbol: "circle-open", size: 14, color: colour("fault"), line: { width: 2.5 } };
-    const places = left.flatMap((episode) => detail.map.departures[episode.id]);
-    const labels = left.map((episode) => `Detected ${clock(episode.detected)}`);
-    traces.push({ ...dots("Drift detected here", places, [...left.keys()], ring, labels), customdata: left.map((episode) => episode.id) });
-    const arrows = left.slice(0, MOST_ARROWS).flatMap((episode) => {
-      const before = times.findLastIndex((time, i) => time < episode.onset && !Number.isNaN(path[2 * i]));
-      const [x, y] = detail.map.departures[episode.id];
-      const style = { text: "", axref: "x", ayref: "y", arrowcolor: `${colour("fault")}99`, arrowwidth: 1.3, arrowhead: 2, standoff: 9 };
-      return before < 0 ? [] : [{ ...style, ax: path[2 * before], ay: path[2 * before + 1], x, y }];
-    });
-    const bare = { showticklabels: false, zeroline: false, gridcolor: GRID, showline: true, mirror: true, linecolor: colour("line") };
-    const layout = { annotations: arrows, xaxis: bare, yaxis: { ...bare }, margin: { l: 2, r: 2, t: 8, b: 30 }, showlegend: true, legend: { orientation: "h", y: -0.01, yanchor: "top" } };
-    return { traces, layout, onclick: choose };
   });
 }

@@ -24,7 +24,7 @@ function tiles(view) {
     tile(rows.length, (live.length || !rows.length ? "" : "replayed ") + (rows.length === 1 ? "asset" : "assets")),
     tile(count("fault"), `with a fault${when}`, "fault"),
     tile(count("drift", "model_drift"), `drifting${when}`, "drift"),
-    tile(count("sensor", "silent", "stale", "unknown"), `with data problems${when}`, "sensor"),
+    tile(count("sensor", "silent", "stale", "unknown"), `with bad data${when}`, "sensor"),
     count("learning") > 0 && tile(count("learning"), "still learning"),
     count("off") > 0 && tile(count("off"), "switched off"),
     tile(count("healthy"), `healthy${when}`, "healthy"),
