@@ -36,6 +36,6 @@ def status(asset="pump", state="healthy", age=0, **fields):
 
 def diagnosis(second, classes=("normal",), asset="pump"):
     verdict = ("unfamiliar", "single", "ambiguous")[min(len(classes), 2)]
-    p_values = {name: 0.01 for name in ("normal", "leak", "wear")} | dict.fromkeys(classes, 0.5)
+    p_values = dict.fromkeys(("normal", "leak", "wear"), 0.01) | dict.fromkeys(classes, 0.5)
     label = classes[0] if classes else "normal"
     return Diagnosis(f"d{second}", asset, at(second), label, list(classes), p_values, 0.99, 0.5, verdict)

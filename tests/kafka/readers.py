@@ -84,7 +84,8 @@ class Command:
 
     def wait_to_say(self, pattern):
         wait_for(lambda: self.process.poll() is not None or re.search(pattern, self.log()), pattern)
-        assert (found := re.search(pattern, self.log())), self.log()
+        found = re.search(pattern, self.log())
+        assert found, self.log()
         return found[0]
 
     def stop(self):

@@ -102,7 +102,7 @@ def _diagnoses(story: Story, buckets: int) -> View | None:
 
 
 def _maps(story: Story, curves: Envelope, detector: "CDMPDetector") -> list[View]:
-    """The detector's regions in its own plane, which may hide a drift; and the plane of two tags that moved."""
+    """The detector's plane with its regions, which may hide a drift, and that of two tags that moved."""
     drifts = {id: episode for id, episode in story.episodes.items() if episode.steps[0].kind == "drift"}
     detected = {
         id: own.closeup.detected_row for id, own in drifts.items() if own.closeup and own.closeup.detected_row

@@ -67,7 +67,7 @@ function mapChart(row, plane, curves, choose) {
       annotations: departureArrows(left, plane, path, times),
       margin: { l: 30, r: 4, t: 28, b: 44 },
       showlegend: true,
-      legend: { orientation: "h", y: 1, yanchor: "bottom" },
+      legend: { orientation: "h", y: 1.01, yanchor: "bottom", bgcolor: "#fff0" },
     };
     return { traces, layout, onclick: choose };
   });
