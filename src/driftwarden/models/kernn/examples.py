@@ -106,6 +106,9 @@ class Examples:
             if totals.sum() <= max(self.budget, _ROWS_PER_CLASS * len(present)) + CHUNK:
                 return
             plenty = np.where(self._counts[:, present] > 0, totals[present], totals.sum()).min(axis=1)
+            plenty[(self._counts[:, present] == totals[present]).any(axis=1)] = 0  # never the last of a class
+            if not plenty.any():
+                return
             candidates = np.flatnonzero(plenty == plenty.max())
             candidates = candidates[np.argsort(self._starts[candidates], kind="stable")]
             starts = self._starts[candidates].astype(np.float64)

@@ -11,7 +11,7 @@ from driftwarden.models.kernn.parts import EVERYTHING, Parts
 from driftwarden.models.kernn.temporal import Reader, TemporalModel
 from driftwarden.models.kernn.training import Run, fit_temporal
 from driftwarden.models.kernn.transductive import TransductiveModel
-from driftwarden.models.kernn.verdicts import Finding, finding, judge, rows_needed
+from driftwarden.models.kernn.verdicts import Finding, finding, judge, level_of, shortfall
 from driftwarden.schemas.records import NORMAL
 
 _KEPT_ROWS = 16_000
@@ -108,11 +108,11 @@ class CPKerNN:
 
     def predict_set(self, X: Any, runs: Any = None, confidence: float = 0.95) -> np.ndarray:
         """Rows x classes: whether the class is in the row's prediction set."""
-        return self.p_values(X, runs) > _level(confidence)
+        return self.p_values(X, runs) > level_of(confidence)
 
     def diagnose(self, X: Any, runs: Any = None, confidence: float = 0.95) -> list[Finding]:
         """Each row's best class, set, p-values, confidence, credibility and status."""
-        level, names = _level(confidence), self.classes_.tolist()
+        level, names = level_of(confidence), self.classes_.tolist()
         p_values, scores = self._evaluate(X, runs)
         lacking = self.lacking(confidence)
         calibrated = np.array([name not in lacking for name in names])
@@ -124,10 +124,9 @@ class CPKerNN:
     def lacking(self, confidence: float = 0.95) -> dict[Any, int]:
         """The classes that are uncalibrated at this confidence, each with how many more rows it needs."""
         self._require_fit()
-        missing = rows_needed(1 - _level(confidence)) - (self._exact or self._in_time(True)).held_out_rows
-        return {
-            name: int(rows) for name, rows in zip(self.classes_.tolist(), missing, strict=True) if rows > 0
-        }
+        return shortfall(
+            self.classes_.tolist(), (self._exact or self._in_time(True)).held_out_rows, confidence
+        )
 
     def stream(self) -> "Stream":
         """One run, to be given in batches of any size. It keeps the model as it is now."""
@@ -240,9 +239,3 @@ def _groups(runs: Any, rows: int) -> dict[Any, np.ndarray]:
     numbers = columns_of(entries, names)
     order, edges = np.argsort(numbers, kind="stable"), np.cumsum([0, *np.bincount(numbers)])
     return {name: order[start:end] for name, (start, end) in zip(names, pairwise(edges), strict=True)}
-
-
-def _level(confidence: float) -> float:
-    if not 0 < confidence < 1:
-        raise UserError(f"confidence must lie between 0 and 1, not {confidence}")
-    return 1 - confidence

@@ -6,13 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from driftwarden.errors import StateError
-from driftwarden.models.features import TimeFeatures, Trail
+from driftwarden.models.features import TimeFeatures
 from driftwarden.models.jit import kernel
 from driftwarden.models.kernn.conformal_kernel import Kernel
 from driftwarden.models.kernn.envelope import Envelope, fill, strangeness
 from driftwarden.models.kernn.metric import Metric, embed
 from driftwarden.models.kernn.neighbours import Bag, Room, make_room, search
-from driftwarden.models.kernn.signatures import PHASES, Signatures, disturbance, likeness
+from driftwarden.models.kernn.signatures import PHASES, Signatures, admits, disturbance
 from driftwarden.schemas.state import State, checked
 
 _CHUNK = 256
@@ -92,10 +92,11 @@ class TemporalModel:
         calibration = Calibration(
             _floats(scores, None), _floats(tails, len(scores)), _starts(lists, classes + 1, len(scores))
         )
-        usual, patterns, least, faint = state["signatures"]
+        usual, patterns, large, least, faint = state["signatures"]
         signatures = Signatures(
             _floats(usual, 2, 2 * tags),
             _floats(patterns, classes, PHASES, 2 * tags),
+            checked(large, np.float64, classes),
             checked(least, np.float64, classes),
             float(faint),
         )
@@ -116,9 +117,9 @@ def _starts(array: object, lists: int, total: int) -> np.ndarray:
 class Reader:
     """Gives the p-values of one stream's rows."""
 
-    def __init__(self, model: TemporalModel, per_class: bool, trail: Trail | None = None) -> None:
+    def __init__(self, model: TemporalModel, per_class: bool) -> None:
         self.model, self.per_class = model, per_class
-        self.trail = trail or model.features.new_trail()
+        self.trail = model.features.new_trail()
         self._room = make_room(model.metric, model.bag)
         self._disturbed = np.empty_like(model.signatures.usual[0])
 
@@ -168,10 +169,8 @@ def _predict(
                 search(point, bag, found)
                 size = disturbance(row, signatures, disturbed)
             score, p = found.ratios[label], 0.0
-            if (
-                strangeness(row, envelope, label) <= envelope.limits[label]
-                and likeness(disturbed, size, signatures, label) >= signatures.least[label]
-            ):
+            strange = strangeness(row, envelope, label) / envelope.limits[label]
+            if admits(disturbed, size, strange, signatures, label):
                 p = p_value(score, label, calibration, per_class)
             out[0, offset + index, label], out[1, offset + index, label] = p, score
 
@@ -190,4 +189,4 @@ def p_value(score: float, label: int, calibration: Calibration, per_class: bool)
         half = length // 2
         low += half * (scores[low + half - 1] < score)
         length -= half
-    return max(np.float64(tails[low]), (1 - score) ** 3)
+    return np.rint(1e6 * max(np.float64(tails[low]), (1 - score) ** 3)) / 1e6

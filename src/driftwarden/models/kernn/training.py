@@ -65,9 +65,10 @@ def calibrate(scores: np.ndarray, labels: np.ndarray, classes: int) -> Calibrati
     for label in range(classes + 1):
         rows = np.flatnonzero((labels == label) | (label == classes))
         rows = rows[np.argsort(scores[rows], kind="stable")]
-        mass = np.append(weights[labels[rows]], weights.max())  # the new row counts too
+        mass, new_row = weights[labels[rows]], weights[label] if label < classes else weights.max()
+        as_bad = np.append(np.cumsum(mass[::-1])[::-1], 0) / _SCORE_SHARE
         lists.append(np.append(scores[rows], np.inf))
-        tails.append(np.minimum(np.cumsum(mass[::-1])[::-1] / mass.sum() / _SCORE_SHARE, 1))
+        tails.append(np.minimum((as_bad + new_row) / (mass.sum() + new_row), 1))
     starts = np.cumsum([0, *map(len, lists)], dtype=np.int64)
     return Calibration(
         np.concatenate(lists, dtype=np.float32), np.concatenate(tails, dtype=np.float32), starts
@@ -157,9 +158,8 @@ def fit_temporal(
     scores[(strange > envelope.limits) | (1 - unlike < signatures.least)] = np.inf
     bag = recipe.bag(final.points, final.labels, classes)
     progress(1.0)
-    return TemporalModel(features, envelope, signatures, final.metric, bag, calibration), HeldOut(
-        held_labels, scores
-    )
+    model = TemporalModel(features, envelope, signatures, final.metric, bag, calibration)
+    return model, HeldOut(held_labels, scores)
 
 
 def _shared_tags(runs: Sequence[Run], classes: int) -> np.ndarray:

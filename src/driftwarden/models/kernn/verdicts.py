@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from driftwarden.errors import UserError
 from driftwarden.models.jit import kernel
 from driftwarden.schemas.outputs import Verdict
 
@@ -21,9 +22,17 @@ class Finding(NamedTuple):
     status: Verdict
 
 
-def rows_needed(confidence: float) -> int:
-    """The fewest held-out rows that calibrate a class: with fewer, no p-value is below the level."""
-    return ceil(1 / (1 - confidence) - 1e-9) - 1
+def level_of(confidence: float) -> float:
+    """The set holds the classes with a p-value above this."""
+    if not 0 < confidence < 1:
+        raise UserError(f"confidence must lie between 0 and 1, not {confidence}")
+    return round(1 - confidence, 12)
+
+
+def shortfall(names: list[Any], held_out_rows: np.ndarray, confidence: float) -> dict[Any, int]:
+    """The classes with too few rows for a p-value to reach the level, each with how many more it needs."""
+    missing = ceil(1 / level_of(confidence) - 1e-9) - 1 - held_out_rows
+    return {name: int(rows) for name, rows in zip(names, missing, strict=True) if rows > 0}
 
 
 @kernel
@@ -49,7 +58,7 @@ def finding(names: list[Any], p_values: list[float], level: float, best: int, ve
         label=names[best],
         classes=[names[label] for label in ranked if p_values[label] > level],
         p_values=dict(zip(names, p_values, strict=True)),
-        confidence=1 - p_values[ranked[1]],
+        confidence=round(1 - p_values[ranked[1]], 12),
         credibility=p_values[best],
         status=VERDICTS[verdict],
     )

@@ -8,7 +8,7 @@ import numpy as np
 
 from driftwarden.models.kernn.temporal import TemporalModel
 from driftwarden.models.kernn.training import HeldOut, Progress, Run, fit_temporal
-from driftwarden.models.kernn.verdicts import rows_needed
+from driftwarden.models.kernn.verdicts import shortfall
 from driftwarden.schemas.records import NORMAL
 from driftwarden.schemas.state import State
 
@@ -41,8 +41,7 @@ class Classifier:
 
     def lacking(self, confidence: float) -> dict[str, int]:
         """The uncalibrated classes, each with how many more rows it needs."""
-        missing = rows_needed(confidence) - self.model.held_out_rows
-        return {name: int(rows) for name, rows in zip(self.classes, missing, strict=True) if rows > 0}
+        return shortfall(self.classes, self.model.held_out_rows, confidence)
 
     def state(self) -> State:
         return {"tags": self.tags, "classes": self.classes, "model": self.model.state()}

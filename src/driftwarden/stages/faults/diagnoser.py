@@ -5,7 +5,7 @@ import numpy as np
 from driftwarden.errors import StateError
 from driftwarden.models.kernn.examples import MAX_CLASSES, columns_of, take_columns
 from driftwarden.models.kernn.temporal import Reader
-from driftwarden.models.kernn.verdicts import Finding, finding
+from driftwarden.models.kernn.verdicts import Finding, finding, level_of
 from driftwarden.schemas.outputs import Alert, Diagnosis, stable_id
 from driftwarden.schemas.records import NORMAL
 from driftwarden.schemas.state import State, checked
@@ -42,7 +42,7 @@ class Diagnoser:
         self.tracker = Tracker(new_contests(), np.zeros(1, COUNTERS), new_issued())
         self.known_since = np.full(MAX_CLASSES, NEVER)
         self.classifier: Classifier | None = None
-        self.level = 1 - settings.confidence
+        self.level = level_of(settings.confidence)
         self._follows, self._onset = False, 0
         self._told: str | None = None  # the class in the last alert
         self._tags: tuple[str, ...] | None = None  # the asset's, as last bound
@@ -78,7 +78,8 @@ class Diagnoser:
             normal = classes.index(NORMAL) if NORMAL in classes else -1
             every = 0 if settings.publish == "rows" else int(settings.every)
             rules = np.array(
-                [(1 - settings.confidence, 0, classifier.alarm_score, normal, settings.sustain, every)], RULES
+                [(level_of(settings.confidence), 0, classifier.alarm_score, normal, settings.sustain, every)],
+                RULES,
             )
             lacking = classifier.lacking(settings.confidence)
             calibrated = np.array([name not in lacking for name in classes])
@@ -174,7 +175,7 @@ class Diagnoser:
             notes.append(f"No diagnosis: more than half of the fault model's {tags} tags have no value.")
         elif missing:
             notes.append(f"{missing} of the fault model's {tags} tags have no value, so sets may be larger.")
-        if self.level < 0.95 * (1 - self._settings.confidence):
+        if self.level < 0.95 * (level_of(self._settings.confidence)):
             notes.append(
                 f"Sets missed labelled classes too often: confidence is raised to {1 - self.level:.1%}."
             )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from driftwarden.models.kernn.training import HeldOut, Run, held_out_p_values
+from driftwarden.models.kernn.verdicts import level_of
 from driftwarden.schemas.records import NORMAL
 from driftwarden.stages.faults.classifier import Classifier
 from driftwarden.stages.faults.settings import DiagnosisSettings
@@ -18,7 +19,7 @@ def summarise(
     names = [name if name.isprintable() else ascii(name) for name in classifier.classes]
     counts = np.array([np.bincount(run.labels[run.labels >= 0], minlength=len(names)) for run in runs])
     rows, run_counts = counts.sum(axis=0), (counts > 0).sum(axis=0)
-    sets = held_out_p_values(held_out, classifier.model, settings.per_class) > 1 - settings.confidence
+    sets = held_out_p_values(held_out, classifier.model, settings.per_class) > level_of(settings.confidence)
     width = max(5, *map(len, names))
     lines = [
         f"Prediction sets at {100 * settings.confidence:g}% confidence, on rows held out from training:",

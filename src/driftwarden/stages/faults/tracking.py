@@ -141,16 +141,17 @@ def _vote(
 ) -> int:
     """What one row says about the episode."""
     level, normal = rules["stated_level"], rules["normal"]
-    holder_in_set = False
+    far_from_normal = normal < 0 or scores[normal] > rules["alarm_score"]
+    maybe_normal = normal >= 0 and p[normal] > level
     for label in range(len(p)):
-        holder_in_set |= slots[label] == holder and p[label] > level
-    if holder_in_set and best != normal:
-        return holder
-    if normal >= 0 and p[normal] > level:
-        return HEALTHY
-    if p[best] > level and calibrated[best] and (normal < 0 or scores[normal] > rules["alarm_score"]):
+        # A fault that worsens beyond all its examples is unfamiliar, but it has not ended.
+        if slots[label] == holder and (
+            (p[label] > level and best != normal) or (scores[label] < 1 and far_from_normal)
+        ):
+            return holder
+    if far_from_normal and not maybe_normal and p[best] > level and calibrated[best]:
         return slots[best]
-    return HEALTHY if holder == HEALTHY else NOTHING
+    return HEALTHY if holder == HEALTHY or (maybe_normal and not far_from_normal) else NOTHING
 
 
 @kernel

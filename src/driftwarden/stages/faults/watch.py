@@ -4,6 +4,7 @@ import numpy as np
 
 from driftwarden.errors import StateError
 from driftwarden.models.kernn.examples import MAX_CLASSES
+from driftwarden.models.kernn.verdicts import level_of
 from driftwarden.schemas.outputs import Alert, Diagnosis
 from driftwarden.schemas.records import Labelled, Rows
 from driftwarden.schemas.state import State
@@ -130,7 +131,7 @@ class FaultWatch:
             self._scoreboard.enter(
                 id, *score(diagnoser.tracker.issued, times, slots, diagnoser.known_since), episodes
             )
-            diagnoser.correct(self._scoreboard.level(1 - self._settings.confidence))
+            diagnoser.correct(self._scoreboard.level(level_of(self._settings.confidence)))
 
     def _slots(self, labels: list[str]) -> list[int]:
         slots: dict[str, int] = {}
@@ -212,6 +213,6 @@ class FaultWatch:
         if state["diagnoser"]:
             self._diagnoser = self._new_diagnoser()
             self._diagnoser.restore(state["diagnoser"], None if self._switching else self._classifier)
-            self._diagnoser.correct(self._scoreboard.level(1 - self._settings.confidence))
+            self._diagnoser.correct(self._scoreboard.level(level_of(self._settings.confidence)))
         if state["lessons"]:
             self._open_lessons().restore(state["lessons"], same)

@@ -1,0 +1,127 @@
+"""Which tags a fault disturbs, in what proportions, whatever its size.
+
+A fault that swings widely has a wide envelope, which other faults fit into. They seldom share its signature.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from driftwarden.models.jit import kernel
+from driftwarden.models.kernn.envelope import quantiles
+from driftwarden.models.kernn.metric import Moments
+
+PHASES = 8
+_LEEWAY = 0.7
+_DISTINCT = 3
+_GROWN, _CLOSE = 2.5, 0.9
+
+
+class Signatures(NamedTuple):
+    """Over the last features of a row: the signals' sizes at the slowest rate."""
+
+    usual: np.ndarray  # float32: the healthy mean, and the inverse of the healthy spread
+    patterns: np.ndarray  # float32, classes x phases of the class's rows x features; each of unit length
+    large: np.ndarray  # float64, the size of a large disturbance in each class
+    least: np.ndarray  # float64, the least likeness allowed in each class
+    faint: float  # a disturbance up to this has no signature to speak of
+
+
+def no_signatures(classes: int, count: int) -> Signatures:
+    patterns = np.zeros((classes, PHASES, count), np.float32)
+    return Signatures(
+        np.zeros((2, count), np.float32), patterns, np.full(classes, np.inf), np.zeros(classes), np.inf
+    )
+
+
+def learn_signatures(moments: Moments, labels: np.ndarray, healthy: int | None, count: int) -> Signatures:
+    """Of the last `count` features, and with no limits yet. Each class's rows are in time order."""
+    signatures = no_signatures(len(moments.counts), count)
+    if healthy is None:
+        return signatures
+    variances = moments.variances[healthy, -count:]
+    signatures.usual[:] = (
+        moments.means[healthy, -count:],
+        ((variances + np.median(variances)) / 2 + 1e-4) ** -0.5,
+    )
+    disturbed = _disturbances(moments.filled, signatures)
+    for label in np.unique(labels):
+        rows = disturbed[labels == label]
+        patterns = np.array([part.mean(axis=0) for part in np.array_split(rows, min(PHASES, len(rows)))])
+        signatures.patterns[label, : len(patterns)] = patterns / (
+            np.linalg.norm(patterns, axis=1, keepdims=True) + 1e-9
+        )
+    sizes = np.linalg.norm(disturbed, axis=1)
+    large = np.where(
+        np.arange(len(moments.counts)) == healthy, np.inf, quantiles(sizes, labels, len(moments.counts), 0.9)
+    )
+    return signatures._replace(
+        large=large, faint=_DISTINCT * float(np.quantile(sizes[labels == healthy], 0.75)) + 1
+    )
+
+
+def with_least(signatures: Signatures, unlikeness: np.ndarray, healthy: int | None) -> Signatures:
+    """`unlikeness` is how far below 1 each class's held-out rows went. Health has no signature."""
+    least = np.where(np.arange(len(unlikeness)) == healthy, 0, _LEEWAY * (1 - np.fmin(unlikeness, 1)))
+    return signatures._replace(least=least)
+
+
+def _disturbances(rows: np.ndarray, signatures: Signatures) -> np.ndarray:
+    out = np.empty((len(rows), signatures.usual.shape[1]), np.float32)
+    _disturb_rows(rows, signatures, out)
+    return out
+
+
+def likenesses(rows: np.ndarray, signatures: Signatures) -> np.ndarray:
+    """`likeness` of each row to each class."""
+    disturbed = _disturbances(rows, signatures)
+    sizes = np.linalg.norm(disturbed, axis=1, keepdims=True)
+    products = (signatures.patterns @ disturbed.T).max(axis=1).T
+    return np.where(sizes > signatures.faint, np.maximum(products, 0) / np.maximum(sizes, 1), 1)
+
+
+@kernel
+def _disturb_rows(rows: np.ndarray, signatures: Signatures, out: np.ndarray) -> None:
+    for row in range(len(rows)):
+        disturbance(rows[row], signatures, out[row])
+
+
+@kernel(fastmath={"reassoc", "contract"})
+def disturbance(row: np.ndarray, signatures: Signatures, out: np.ndarray) -> float:
+    """Writes the signed squares of the standard scores beyond 1, and returns their length."""
+    usual, tail, total = signatures.usual, row[len(row) - len(out) :], np.float32(0)
+    for feature in range(len(out)):
+        score = (tail[feature] - usual[0, feature]) * usual[1, feature]
+        beyond = score - min(max(score, np.float32(-1)), np.float32(1))
+        out[feature] = beyond * abs(beyond)
+        total += out[feature] * out[feature]
+    return np.sqrt(total)
+
+
+@kernel(fastmath={"reassoc", "contract"})
+def likeness(disturbed: np.ndarray, size: float, signatures: Signatures, label: int) -> float:
+    """The cosine between a disturbance and the class's nearest pattern, or 1 for a faint one."""
+    patterns, best = signatures.patterns, np.float32(0)
+    if size <= signatures.faint:
+        return 1.0
+    for phase in range(PHASES):
+        product = np.float32(0)
+        for feature in range(len(disturbed)):
+            product += patterns[label, phase, feature] * disturbed[feature]
+        best = max(best, product)
+    return best / size
+
+
+@kernel
+def admits(disturbed: np.ndarray, size: float, strange: float, signatures: Signatures, label: int) -> bool:
+    """Whether a row may be of a class. `strange` is its strangeness over the class's limit.
+
+    A fault that has outgrown its examples leaves the envelope, and is still known by a close signature.
+    """
+    if strange <= 1:
+        return (
+            signatures.least[label] == 0
+            or likeness(disturbed, size, signatures, label) >= signatures.least[label]
+        )
+    grown = strange <= _GROWN and size > max(signatures.large[label], signatures.faint)
+    return grown and likeness(disturbed, size, signatures, label) >= _CLOSE
