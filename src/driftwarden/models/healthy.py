@@ -7,6 +7,8 @@ import numpy as np
 from driftwarden.models.residuals import FRESH, TAG, HealthyModel, Trace, group_shape, trace
 
 FEWEST_VALUES = 8  # a tag with fewer is not modelled
+SLOW_WAVES = 4.8
+_WANDERING = 0.3  # share of slow variance
 _FOLDS = 5
 _SHRINKAGES = (1.0, 0.6, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001)
 _LONGEST_HOLD = 64
@@ -22,8 +24,10 @@ def fit_healthy(
     """
     clean = without_glitches(rows)
     tags, varies = _describe(clean, constant_scale)
-    levels = _filled((clean - tags["centre"]) / tags["scale"] * varies)
-    tags["span"] = np.where(slow_variance(levels) > 0.25, np.maximum(np.abs(levels).max(axis=0), 2), np.inf)
+    levels = filled((clean - tags["centre"]) / tags["scale"] * varies)
+    tags["span"] = np.where(
+        slow_variance(levels) > _WANDERING, np.maximum(np.abs(levels).max(axis=0), 2), np.inf
+    )
     groups, slots = group_shape(len(tags))
     order = _related_order(levels) if groups > 1 else np.arange(len(tags))
     tags["group"][order], tags["slot"][order] = np.divmod(np.arange(len(tags)), slots)
@@ -53,7 +57,7 @@ def fit_healthy(
 
 def without_glitches(rows: np.ndarray) -> np.ndarray:
     """The rows, with NaN for infinities and for rare values far from all others of their tag."""
-    rows = np.where(np.abs(rows) < 1e150, rows, np.nan)
+    rows = np.where(np.abs(rows) < 1e37, rows, np.nan)
     ordered, counts = np.sort(rows, axis=0), np.isfinite(rows).sum(axis=0)
 
     def ends(skipped: np.ndarray) -> np.ndarray:
@@ -66,9 +70,13 @@ def without_glitches(rows: np.ndarray) -> np.ndarray:
 
 
 def slow_variance(series: np.ndarray) -> np.ndarray:
-    """Per column, the variance in swings too slow for the series to show their size: up to 1.5 cycles."""
-    waves = np.cos(np.outer([1, 2, 3], (np.arange(len(series)) + 0.5) * np.pi / len(series)))
-    return 2 * ((waves.astype(series.dtype) @ series / len(series)) ** 2).sum(axis=0)
+    """Per column, the variance in swings too slow for the series to show their size: up to about two cycles.
+
+    For white noise it is SLOW_WAVES / len(series) of the variance.
+    """
+    halves = np.arange(1, 17)
+    waves = np.cos(np.outer(halves, (np.arange(len(series)) + 0.5) * np.pi / len(series)))
+    return 2 / (1 + (halves / 4) ** 2) @ (waves.astype(series.dtype) @ series / len(series)) ** 2
 
 
 def _describe(clean: np.ndarray, constant_scale: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
@@ -108,7 +116,7 @@ def _robust_rms(values: np.ndarray, used: np.ndarray) -> np.ndarray:
     return np.sqrt(mean)
 
 
-def _filled(levels: np.ndarray) -> np.ndarray:
+def filled(levels: np.ndarray) -> np.ndarray:
     for j in np.flatnonzero(np.isnan(levels).any(axis=0)):
         known = np.flatnonzero(np.isfinite(levels[:, j]))
         levels[:, j] = np.interp(np.arange(len(levels)), known, levels[known, j]) if len(known) else 0

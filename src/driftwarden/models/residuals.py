@@ -21,6 +21,7 @@ GROUP = 64  # most tags that predict each other; more are split, so that cost gr
 _LARGEST = 1e4  # in standard deviations: keeps float32 sums finite
 _SPIKE_GAP = 8  # readings after a jump before another is doubted
 _TREND_RATE = 1 / 16
+_EXTRAPOLATION = 0.4  # errors grow by this share for each standard deviation beyond a span
 _SWEEPS = 6
 
 TAG = np.dtype(
@@ -29,7 +30,7 @@ TAG = np.dtype(
         ("scale", "f8"),
         ("gain", "f4"),  # gives held-out residuals unit variance; 0 for a constant tag
         ("jump", "f4"),  # a larger change of level is doubted until the next reading
-        ("span", "f4"),  # a level that wanders beyond this is not extrapolated from
+        ("span", "f4"),  # the range of a level that wanders; infinite if it does not
         ("hold", "i4"),  # the usual number of repeats
         ("group", "i4"),
         ("slot", "i4"),
@@ -94,14 +95,14 @@ def smooth(average: float, value: float, rate: float) -> float:
     return average + rate * (value - average)
 
 
-@kernel
+@kernel(_nrt=False)
 def step(model: HealthyModel, memory: Memory, row: np.ndarray, follows: bool) -> None:
     """Reads a row into `memory.readings`. `follows` is False on a stream's first row and after a gap."""
     read(model, memory, row)
     predict(model, memory, follows)
 
 
-@kernel
+@kernel(_nrt=False)
 def read(model: HealthyModel, memory: Memory, row: np.ndarray) -> None:
     """The first half of `step`: each reading's kind and level. A lone spike counts as MISSING."""
     for j in range(len(row)):
@@ -113,7 +114,9 @@ def read(model: HealthyModel, memory: Memory, row: np.ndarray) -> None:
         if value == reading.value:
             reading.repeats = min(reading.repeats + 1, tag.hold + 1)
             kind = HELD if reading.repeats <= tag.hold else FROZEN
-            reading.doubted = reading.doubted and kind == HELD
+            # A jump that is held for too long is believed, unless the tag never holds: then it is dead.
+            if kind == FROZEN and (tag.hold or not tag.gain):
+                reading.doubted = False
         else:
             kind, reading.value, reading.repeats = FRESH, value, 0
             jumped = abs(level - reading.trusted) > tag.jump
@@ -124,26 +127,35 @@ def read(model: HealthyModel, memory: Memory, row: np.ndarray) -> None:
             reading.trend = smooth(reading.trend, level, _TREND_RATE)
 
 
-@kernel
+@kernel(_nrt=False)
 def predict(model: HealthyModel, memory: Memory, follows: bool) -> None:
     """The second half of `step`: the residuals."""
     tags, readings, inputs = model.tags, memory.readings, memory.inputs
-    slots = inputs.shape[2] // 2
+    slots, beyond = inputs.shape[2] // 2, 0.0
     for j in range(len(tags)):
         tag, reading = tags[j], readings[j]
         group, now, before = tag.group, tag.slot, tag.slot + slots
         inputs[group, 0, before], inputs[group, 1, before] = inputs[group, 0, now], inputs[group, 1, now]
         inputs[group, 1, now] = reading.kind < HELD
         if reading.kind >= HELD:
-            beyond = reading.trend - min(max(reading.trend, -tag.span), tag.span)
-            inputs[group, 0, now] = reading.level - beyond
+            inputs[group, 0, now], beyond = reading.level, max(beyond, abs(reading.trend) - tag.span)
     if not follows:
         return
     for group in range(len(inputs)):
         _explain(model.weights, inputs, group)
+    trust = 1 / (1 + _EXTRAPOLATION * beyond)
     for j in range(len(tags)):
         if readings[j].kind >= HELD:
-            readings[j].residual = inputs[tags[j].group, 2, tags[j].slot] * tags[j].gain
+            readings[j].residual = inputs[tags[j].group, 2, tags[j].slot] * tags[j].gain * trust
+
+
+@kernel(_nrt=False)
+def disregard(memory: Memory) -> None:
+    """Predicts the next row from the one before the last, so that a wild row has no echo."""
+    inputs, slots = memory.inputs, memory.inputs.shape[2] // 2
+    for group in range(len(inputs)):
+        for slot in range(slots):
+            inputs[group, 0, slot] = inputs[group, 0, slot + slots]
 
 
 @kernel(inline="always")
@@ -186,7 +198,7 @@ def trace(model: HealthyModel, rows: np.ndarray, follows: np.ndarray) -> Trace:
     return out
 
 
-@kernel
+@kernel(_nrt=False)
 def _trace(model: HealthyModel, memory: Memory, rows: np.ndarray, follows: np.ndarray, out: Trace) -> None:
     for i in range(len(rows)):
         step(model, memory, rows[i], follows[i] and i > 0)

@@ -7,30 +7,35 @@ import numpy as np
 from driftwarden.models.cdmp import regions
 from driftwarden.models.cdmp.evidence import (
     AXES,
+    CLIP,
+    FAST,
     GAUGE,
-    JOINT_SLOW,
-    JOINT_SPREAD,
+    JOINT,
     LEVEL,
     RATES,
     SLOW,
+    SLOW_LEVEL,
+    SLOW_SPREAD,
     SPREAD,
     VIEWS,
     WATCH,
     Evidence,
     replay,
 )
-from driftwarden.models.healthy import slow_variance, without_glitches
-from driftwarden.models.residuals import READING, Trace
+from driftwarden.models.healthy import FEWEST_VALUES, SLOW_WAVES, filled, slow_variance, without_glitches
+from driftwarden.models.residuals import FRESH, READING, Trace
 
 _MEMBERS = 64
 _MOST_SAMPLES = 4000
 _BLOCKS = 8
-_WHITE = np.array([rate / (2 - rate) for rate in RATES])
-import os
-
-K1 = float(os.environ.get("K1", 0.4))
-K2 = float(os.environ.get("K2", 3))
-ZS = float(os.environ.get("ZS", 1))
+_WHITE = np.array([rate / (2 - rate) for rate in RATES])  # each view's share of white noise's variance
+_ROOT_VARIANCE = 2 / 9  # the cube root of a squared normal is close to normal, with this variance
+_LEAST_SPREAD = 1.5  # a smaller rise in a residual's deviation is never a drift
+_STUDENT = 0.3  # with this weight on the unknown variance, a stationary series gets about Student's quantile
+_WANDER = 16.0  # how much more of it there may be in a series that wanders
+_SPREAD_TAILS = 1.15  # an average of squares has a longer tail than its cube root shows
+_JOINT_SLACK = 1.5  # the tags' errors of calibration add up
+_BORDER_SLACK = 1.1  # healthy swings move several axes at once
 
 
 def empty_regions(fuzzy: bool = True) -> regions.RegionSet:
@@ -40,64 +45,106 @@ def empty_regions(fuzzy: bool = True) -> regions.RegionSet:
 
 def calibrate(held_out: Trace, budget_rows: float, fuzzy: bool) -> tuple[Evidence, regions.RegionSet]:
     """Limits and regions that healthy running should leave at most once in `budget_rows`."""
-    n_tags = held_out.levels.shape[1]
-    evidence = Evidence(np.zeros(n_tags, WATCH), np.zeros(1, GAUGE))
+    evidence = Evidence(np.zeros(held_out.levels.shape[1], WATCH), np.zeros(1, GAUGE))
     watches, gauge = evidence.watches, evidence.gauge[0]
-    levels = np.nan_to_num(without_glitches(held_out.levels.astype(float)))
-    watches["far"] = np.maximum(1.3 * np.abs(levels).max(axis=0), 1)
-    watches["limits"], gauge["joint_limits"] = 1e6, 1
-    watches["limits"][:, LEVEL] = watches["far"]
-    views, _ = _replay(evidence, held_out)
-    sigmas = _sigmas(budget_rows * n_tags * 2)
-    for view in range(SPREAD):
-        watches["limits"][:, view] = _limit(views[view], _WHITE[view], sigmas)
-    # The cube root of a mean square is close to normal, with a variance of 2/9 of the mean's.
-    roots = np.cbrt(1 + views[SPREAD])
-    usual = np.maximum(roots.mean(axis=0), 1)
-    reach = _limit(roots - roots.mean(axis=0), _WHITE[SPREAD] * 2 / 9, sigmas)
-    watches["limits"][:, SPREAD] = (usual + reach) ** 3 - 1
-
-    steady = 1 / (1 + (slow_variance(views[SLOW]) / _WHITE[SLOW]) ** 2)
-    watches["weight"] = steady / steady.sum()
+    gauge["joint_limit"] = 1
+    heaviness = _heaviness(held_out)
+    _set_tag_limits(evidence, held_out, heaviness, budget_rows)
     _, shares = _replay(evidence, held_out)
-    offset = watches["weight"] @ (1 / watches["limits"][:, SPREAD])
-    roots = np.cbrt(np.c_[shares[:, JOINT_SLOW] ** 2, shares[:, JOINT_SPREAD] + offset].clip(0))
-    usual = np.maximum(roots.mean(axis=0), np.cbrt([_WHITE[SLOW] / sigmas**2 * 0 + 1e-3, offset]))
-    least = usual**2 * 2 / 9 * (watches["weight"] ** 2).sum() * [1, _WHITE[SPREAD]]
-    reach = _limit(roots - roots.mean(axis=0), least, _sigmas(budget_rows))
-    gauge["joint_limits"] = (1.1 * usual + reach) ** 3 - [0, offset]
-    shares[:, JOINT_SLOW] /= np.sqrt(gauge["joint_limits"][0])
-    shares[:, JOINT_SPREAD] /= gauge["joint_limits"][1]
+    gauge["joint_limit"] = _joint_limit(shares[:, JOINT], len(watches), np.median(heaviness), budget_rows)
+    shares[:, JOINT] /= np.sqrt(gauge["joint_limit"])
+    watches["views"], gauge["shares"], gauge["wary"] = 0, 0, 0
+    return evidence, _healthy_regions(shares, gauge, fuzzy)
 
-    space = _healthy_regions(shares, gauge, fuzzy)
-    watches["views"], gauge["shares"], gauge["pardons"] = 0, 0, 0
-    return evidence, space
+
+def _heaviness(held_out: Trace) -> np.ndarray:
+    """Each residual's kurtosis over the normal's. A short sample hides tails, so it is at least the tags' median."""
+    fresh = held_out.kinds == FRESH
+    squares = np.where(fresh, np.nan_to_num(held_out.residuals).clip(-6, 6), 0) ** 2
+    kurtosis = (squares**2).sum(axis=0) * fresh.sum(axis=0) / np.maximum(squares.sum(axis=0), 1e-9) ** 2
+    return (np.maximum(kurtosis, np.median(kurtosis)) / 3).clip(1, 4)
+
+
+def _set_tag_limits(evidence: Evidence, held_out: Trace, heaviness: np.ndarray, budget_rows: float) -> None:
+    watches, limits = evidence.watches, evidence.watches["limits"]
+    levels = np.nan_to_num(without_glitches(held_out.levels))
+    watches["far"] = np.maximum(1.3 * np.abs(levels).max(axis=0), 1)
+    limits[:] = 1e6
+    limits[:, [LEVEL, SLOW_LEVEL]] = watches["far"][:, None]
+    views, _ = _replay(evidence, held_out)
+
+    sigmas = _sigmas(2 * budget_rows * len(watches))
+    fresh = held_out.kinds == FRESH
+    counts = fresh.sum(axis=0)
+    white_slow = np.where(counts >= FEWEST_VALUES, SLOW_WAVES / np.maximum(counts, 1), 0)
+    # Averaging thins a tail, so the slower views need less of the allowance for it.
+    quick_tails, slow_tails = 1.1 * heaviness**0.8, heaviness**0.5
+    residuals = filled(np.where(fresh, held_out.residuals.clip(-CLIP, CLIP), np.nan))
+    for raw, pair in ((levels, (LEVEL, SLOW_LEVEL)), (residuals, (FAST, SLOW))):
+        slow = slow_variance(raw) + raw.mean(axis=0) ** 2
+        for view, tails in zip(pair, (quick_tails, slow_tails), strict=True):
+            # Whether a level wanders is a question about the tag, which its quicker view answers.
+            whole = LEVEL if view == SLOW_LEVEL else view
+            unknown = _unknown(slow, white_slow, _variance(views[whole], _WHITE[whole]))
+            limits[:, view] = _limit(views[view], _WHITE[view], unknown, sigmas, tails)
+        limits[:, pair[1]] = limits[:, pair].min(axis=1)
+
+    roots = np.cbrt(1 + views[[SPREAD, SLOW_SPREAD]])
+    usual = roots.mean(axis=1)
+    roots -= usual[:, None]
+    slow = slow_variance(roots[0])
+    for view, series, middle in zip((SPREAD, SLOW_SPREAD), roots, usual, strict=True):
+        least = _WHITE[view] * _ROOT_VARIANCE
+        unknown = _unknown(slow, _ROOT_VARIANCE * white_slow, _variance(series, least))
+        reach = _limit(series, least, unknown, sigmas, _SPREAD_TAILS * quick_tails)
+        limits[:, view] = ((np.maximum(middle, 1) + reach) ** 3).clip(_LEAST_SPREAD**2, 0.6 * CLIP**2) - 1
+
+
+def _joint_limit(lengths: np.ndarray, n_tags: int, heaviness: float, budget_rows: float) -> float:
+    """For the sum over tags of the squared SLOW shares, given its square root on each row."""
+    roots = np.cbrt(lengths[:, None].astype(float) ** 2)
+    usual = max(roots.mean(), np.cbrt(n_tags / _sigmas(2 * budget_rows * n_tags) ** 2))
+    least = usual**2 * _ROOT_VARIANCE / n_tags
+    white = least * SLOW_WAVES / _WHITE[SLOW] / len(roots)
+    roots -= roots.mean()
+    unknown = _unknown(slow_variance(roots), white, _variance(roots, least))
+    reach = _limit(roots, least, unknown, _sigmas(budget_rows), heaviness**0.8)
+    return float(usual + reach[0]) ** 3 * _JOINT_SLACK**2
 
 
 def _sigmas(trials: float) -> float:
-    return -ZS * NormalDist().inv_cdf(1 / max(trials, 100))
+    """The normal quantile that is passed once in so many trials."""
+    return -NormalDist().inv_cdf(1 / min(max(trials, 100), 1e15))
 
 
-def _limit(series: np.ndarray, least_variance: np.ndarray | float, sigmas: float) -> np.ndarray:
-    """Per column, how far from zero a healthy series may go.
+def _variance(series: np.ndarray, least: float) -> np.ndarray:
+    return np.maximum((series**2).mean(axis=0), least)
 
-    The normal quantile grows if the series has heavier tails, and with the part of its variance that is too
-    slow for the baseline to measure. For a stationary series that matches Student's t.
+
+def _unknown(slow: np.ndarray, white_slow: np.ndarray | float, variance: np.ndarray) -> np.ndarray:
+    """Per column, the variance that the baseline cannot measure: its slow part, or white noise's if larger.
+
+    If that is most of the variance then the series wanders, and the baseline says little of its range.
     """
-    variance = np.maximum((series**2).mean(axis=0), least_variance)
-    peaks = np.sort(np.maximum.reduceat(np.abs(series), _starts(len(series), _BLOCKS)), axis=0)[-2]
-    variance = np.maximum(variance, (peaks / _sigmas(len(series)) * ZS) ** 2)
-    slow = slow_variance(series) + series.mean(axis=0) ** 2
-    return sigmas * np.sqrt(variance + (K1 * sigmas) ** 2 * slow * (1 + K2 * (slow / variance) ** 2))
+    return np.maximum(slow, white_slow) * (1 + _WANDER * ((slow - white_slow) / variance).clip(0, 1) ** 2)
+
+
+def _limit(
+    series: np.ndarray, least: float, unknown: np.ndarray, sigmas: float, tails: np.ndarray | float
+) -> np.ndarray:
+    """Per column, how far from zero a healthy series may go: a normal quantile, widened for what is unknown."""
+    variance = np.maximum(
+        _variance(series, least), (_second_peak(np.abs(series)) / _sigmas(len(series))) ** 2
+    )
+    return sigmas * np.sqrt(tails**2 * variance + (_STUDENT * sigmas) ** 2 * unknown)
 
 
 def _healthy_regions(shares: np.ndarray, gauge: np.record, fuzzy: bool) -> regions.RegionSet:
-    """Partitions the strongest row of each short stretch. The margin is what lies between them and the limits."""
+    """Partitions the strongest row of each short stretch. One unit is what lies between them and the limits."""
     gauge["floor"] = np.quantile(shares, 0.9, axis=0).clip(0, 0.6)
-    peaks = np.sort(np.maximum.reduceat(shares, _starts(len(shares), _BLOCKS)), axis=0)[-2]
-    gauge["margin"] = np.maximum(1 - np.maximum(peaks, gauge["floor"]), 0.2)
+    gauge["margin"] = _BORDER_SLACK * np.maximum(1 - np.maximum(_second_peak(shares), gauge["floor"]), 0.2)
     points = (shares - gauge["floor"]).clip(0) / gauge["margin"]
-    points[shares.max(axis=1) > 1.1] = 0
+    points[shares.max(axis=1) > 1] = 0  # a region there would put the border beyond the views' saturation
     length = -(-len(points) // (_MEMBERS - 1))
     strength = np.r_[(points**2).sum(axis=1), np.zeros(-len(points) % length)].reshape(-1, length)
     strongest = strength.argmax(axis=1) + length * np.arange(len(strength))
@@ -106,14 +153,15 @@ def _healthy_regions(shares: np.ndarray, gauge: np.record, fuzzy: bool) -> regio
     return space
 
 
-def _starts(length: int, blocks: int) -> np.ndarray:
-    return np.arange(blocks) * length // blocks
+def _second_peak(series: np.ndarray) -> np.ndarray:
+    """Per column, the second highest of its stretches' peaks: one upset in the baseline must not set a limit."""
+    return np.sort(np.maximum.reduceat(series, np.arange(_BLOCKS) * len(series) // _BLOCKS), axis=0)[-2]
 
 
 def _replay(evidence: Evidence, held_out: Trace) -> tuple[np.ndarray, np.ndarray]:
     n_rows, n_tags = held_out.levels.shape
     views = np.zeros((VIEWS, min(n_rows, _MOST_SAMPLES), n_tags), np.float32)
     shares = np.zeros((n_rows, AXES), np.float32)
-    evidence.watches["views"], evidence.gauge["pardons"] = 0, 0
+    evidence.watches["views"], evidence.gauge["wary"] = 0, 0
     replay(evidence, np.zeros(n_tags, READING), tuple(held_out), views, shares)
     return views, shares

@@ -7,17 +7,27 @@ import numpy as np
 
 from driftwarden.models.cdmp.accepted import Accepted, model_of
 from driftwarden.models.cdmp.events import InvolvedTag
-from driftwarden.models.cdmp.evidence import FAST, LEVEL, SLOW, SPREAD
+from driftwarden.models.cdmp.evidence import (
+    FAST,
+    LEVEL,
+    SIGNATURE_VIEWS,
+    SLOW,
+    SLOW_LEVEL,
+    SLOW_SPREAD,
+    SPREAD,
+)
 from driftwarden.models.cdmp.watch import BLOCK, BLOCKS, NO_TIME, RECENT, History
 from driftwarden.models.cdmp.modes import find_modes
 from driftwarden.models.healthy import without_glitches
 from driftwarden.models.residuals import FRESH, trace
 
-_WINDOW = 128  # rows read one by one; older ones are read as blocks
+_WINDOW = 128  # most rows behind a signature
+_WIDTHS = np.array([1, 2, 4, 8, 14, 20, 28, 40, 56, 80, 112, 160, 224, 320, 450, 640, 900, 1300, 2000])
 _ABRUPT = 40  # rows: a drift that is complete within these is abrupt
-_WIDTHS = np.array([1, 2, 4, 8, 16, 28, _ABRUPT, 56, 80, 112, 160, 224, 320, 450, 640, 900, 1300, 2000])
 _CLEARLY = 4.0  # how much better a slow ramp must fit, in long-run variances
 _MOST_TAGS = 5
+_FRONT_LOADED = 0.55  # a steady ramp has a third of its late height early on
+_PROMPT = np.array([[0.3], [1], [1]])  # levels lag behind their cause, so they count less in a path
 
 
 class Shape(NamedTuple):
@@ -47,11 +57,12 @@ class Change:
     A signature is 3 x tags: the shift in level, the shift in residual and the extra spread, each in limits.
     """
 
-    def __init__(self, accepted: Accepted, history: History, end: int) -> None:
+    def __init__(self, accepted: Accepted, history: History, end: int, length: int = _WINDOW) -> None:
+        """About `length` rows are read one by one, and older ones as blocks."""
         course = history.course[0]
         self._history, self._end, self._since = history, end, int(course["mode_since"])
         self._model, self._watches = model_of(accepted, course["mode"]), accepted.watches[course["mode"]]
-        aligned = (end - _WINDOW) // BLOCK * BLOCK
+        aligned = (end - length) // BLOCK * BLOCK
         self._start = min(max(aligned, self._since, int(course["row"]) - RECENT, 0), end - 1)
         lead = max(self._start - 1, int(course["row"]) - RECENT, 0)
         rows, follows = recent_rows(history, lead, end)
@@ -60,14 +71,16 @@ class Change:
         )
         self._levels = levels.astype(float)
         self._residuals = np.where(kinds == FRESH, residuals, np.nan).astype(float)
-        self._limits = self._watches["limits"][:, [LEVEL, SLOW, SPREAD]].T.astype(float)
+        self._limits = self._watches["limits"][:, SIGNATURE_VIEWS].T.astype(float)
 
     def first_sign(self) -> np.ndarray:
         """The signature that the smoothed views show now, before the onset is known."""
         shares = self._watches["views"] / self._watches["limits"]
-        faster = np.abs(shares[:, FAST]) > np.abs(shares[:, SLOW])
-        residual = np.where(faster, shares[:, FAST], shares[:, SLOW])
-        return np.array([shares[:, LEVEL], residual, shares[:, SPREAD].clip(0) * (np.abs(residual) < 0.8)])
+        level, residual, spread = (
+            np.where(np.abs(shares[:, fast]) > np.abs(shares[:, slow]), shares[:, fast], shares[:, slow])
+            for fast, slow in ((LEVEL, SLOW_LEVEL), (FAST, SLOW), (SPREAD, SLOW_SPREAD))
+        )
+        return np.array([level, residual, spread.clip(0) * (np.abs(residual) < 0.5)])
 
     def signature(self, onset: int) -> np.ndarray:
         levels, residuals = self._after(onset)
@@ -76,7 +89,7 @@ class Change:
         return np.array([_mean(levels) / self._limits[0], shift / self._limits[1], spread])
 
     def tags(self, onset: int, names: Sequence[str | int]) -> tuple[np.ndarray, tuple[InvolvedTag, ...]]:
-        """The indices of the tags that show the drift best, and the tags most involved.
+        """Which entries of the signature show the drift best, and the tags most involved.
 
         A tag that moves shifts its neighbours' residuals too, so a shift in level ranks higher.
         """
@@ -102,36 +115,45 @@ class Change:
                     names[j], baseline, value, "unsteady" if unsteady else "up" if now > usual else "down"
                 )
             )
-        return ranked[scores[ranked] >= 0.7 * scores.max()], tuple(tags)
+        sizes = np.abs(signature) * (scores >= 0.7 * scores.max())
+        return (sizes > 0) & (sizes >= 0.7 * sizes.max(axis=0)), tuple(tags)
 
     def shape(self, signature: np.ndarray, earliest: int, latest: int) -> Shape:
-        """Fits "flat, ramp, flat" to the path along a signature, with the onset between two rows."""
+        """Fits "flat, ramp, flat" to the path along a signature, with the onset between two rows.
+
+        A plant answers a step slowly too, but most at first. So that is also abrupt: a path that covers
+        in its first rows far more than a steady ramp would.
+        """
         rows, counts, path = self._path(signature, earliest)
         if len(rows) < 4:
             return Shape(min(self._start, latest), True)
         path = path - counts @ path / counts.sum()
         onsets = (rows - (counts - 1) / 2)[: max(np.searchsorted(rows, latest, "right"), 1)]
         gains = _ramp_gains(rows - self._end, counts, path, onsets - 1 - self._end)
-        quick = _WIDTHS <= _ABRUPT
-        width, onset = np.unravel_index(gains.argmax(), gains.shape)
-        ramp = ((rows - onsets[onset] + 1) / _WIDTHS[width]).clip(0, 1)
-        ramp -= counts @ ramp / counts.sum()
-        errors = (path - ramp * (counts @ (ramp * path)) / (counts @ ramp**2 + 1e-12))[counts == 1]
-        memory = np.clip(errors[1:] @ errors[:-1] / (errors @ errors + 1e-12), 0, 0.9)
-        noise = errors.var() * (1 + memory) / (1 - memory)
-        abrupt = gains.max() - gains[quick].max() <= _CLEARLY * noise
-        if abrupt:
-            # The quickest shape that fits about as well: a ramp fitted to a step starts too early.
-            best = gains[quick].max(axis=1)
-            onset = gains[np.argmax(best >= best.max() - _CLEARLY * noise)].argmax()
-        return Shape(int(min(onsets[onset], latest)), bool(abrupt))
+        steps = path[counts == 1]
+        noise = _long_run_variance(steps)
+        quick = _WIDTHS <= min(_ABRUPT, max((self._end - latest) / 2, 8))
+        # The quickest shape that fits about as well as any: a ramp fitted to a step starts too early.
+        best = gains.max(axis=1)
+        width = np.argmax(best >= best.max() - _CLEARLY * noise)
+        onset = int(min(onsets[gains[width if quick[width] else best.argmax()].argmax()], latest))
+        return Shape(onset, bool(quick[width]) or self._is_front_loaded(rows, counts, path, onset))
+
+    def _is_front_loaded(self, rows: np.ndarray, counts: np.ndarray, path: np.ndarray, onset: int) -> bool:
+        age = (rows - onset) / min(self._end - onset, 4 * _ABRUPT)
+        parts = [age < 0, (age >= 0.125) & (age < 0.375), (age >= 0.5)]
+        if not all(part.any() for part in parts):
+            return False
+        before, early, late = (np.average(path[part], weights=counts[part]) for part in parts)
+        return bool(early - before >= _FRONT_LOADED * (late - before))
 
     def _after(self, onset: int) -> tuple[np.ndarray, np.ndarray]:
-        first = max(min(onset, self._end - 3) - self._start, 0)
+        first = max(min(onset, self._end - 3) - self._start, len(self._levels) - _WINDOW, 0)
         return self._levels[first:], self._residuals[first:]
 
     def _path(self, signature: np.ndarray, earliest: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The middle row, number of rows and progress along the signature of each old block and recent row."""
+        signature = signature * _PROMPT
         weights = signature * (np.abs(signature) >= 0.5 * np.abs(signature).max()) / self._limits
         oldest = max(self._since, earliest, int(self._history.course["row"][0]) - (BLOCKS - 1) * BLOCK)
         numbers = np.arange(-(-oldest // BLOCK), self._start // BLOCK)
@@ -158,6 +180,14 @@ def _ramp_gains(rows: np.ndarray, counts: np.ndarray, path: np.ndarray, starts: 
     square = (tt - 2 * starts * t + starts**2 * n) / widths**2 + after[0]
     product = (ty - starts * y) / widths + after[3]
     return product.clip(0) ** 2 / np.maximum(square - total**2 / counts.sum(), 1e-6)
+
+
+def _long_run_variance(path: np.ndarray) -> float:
+    """Of a path's noise, from the changes between means of 8 rows. The largest are the drift, and left out."""
+    means = path[len(path) % 8 :].reshape(-1, 8).mean(axis=1)
+    if len(means) < 4:
+        return float(path.var())
+    return float(8 * np.quantile(np.diff(means) ** 2, 0.75) / 1.3)
 
 
 def _mean(values: np.ndarray) -> np.ndarray:

@@ -5,16 +5,16 @@ import numpy as np
 from driftwarden.models.cdmp.watch import NO_TIME
 from driftwarden.schemas.state import checked
 
-_ALIKE = 0.8  # cosine between signatures of one concept
-_SIZE_RATIO = 2.0
+_ALIKE = 0.85  # cosine between signatures of one concept
+_SIZE_RATIO = 2.5
 
 ENTRY = np.dtype(
     [
         ("id", "i8"),  # 0 for a free place
         ("seen_row", "i8"),
         ("seen_time", "i8"),
-        ("smallest", "f8"),  # the sizes at which it has been seen
-        ("largest", "f8"),
+        ("abrupt", "i8"),  # how it first came
+        ("swings", "i8"),  # its signs change, as under a random disturbance
     ]
 )
 
@@ -24,38 +24,65 @@ def likeness(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     return (_direction(first) * _direction(second)).sum(axis=(-2, -1))
 
 
+def unsigned(signatures: np.ndarray) -> np.ndarray:
+    """How much each tag's residual is disturbed, whichever way."""
+    return np.hypot(signatures[..., 1:2, :], signatures[..., 2:, :])
+
+
 class ConceptPool:
+    """A concept has two signatures, as a plant takes time to settle: the first seen and the latest."""
+
     def __init__(self, capacity: int, n_tags: int) -> None:
         self.entries = np.zeros(capacity, ENTRY)
-        self.signatures = np.zeros((capacity, 3, n_tags), np.float32)
+        self.signatures = np.zeros((capacity, 2, 3, n_tags), np.float32)
 
     def restore(self, saved: list[np.ndarray]) -> None:
         self.entries = checked(saved[0], ENTRY, len(self.entries))
         self.signatures = checked(saved[1], np.float32, *self.signatures.shape)
 
-    def recognise(self, signature: np.ndarray, other_than: int | None = None) -> int | None:
-        """The concept that is most like a signature, if any is alike in direction and size."""
-        size, entries = np.linalg.norm(signature), self.entries
-        fits = (size * _SIZE_RATIO >= entries["smallest"]) & (size <= entries["largest"] * _SIZE_RATIO)
-        scores = likeness(self.signatures, signature) * fits * (entries["id"] != other_than)
+    def recognise(self, signature: np.ndarray, abrupt: bool, other_than: int | None = None) -> int | None:
+        """The concept most like a signature, if any is alike.
+
+        A step must match in size too. A ramp passes through many sizes, and matches only an earlier ramp.
+        """
+        entries, swings = self.entries, self.entries["swings"][:, None] != 0
+        ratios = np.linalg.norm(self.signatures, axis=(2, 3)) / (np.linalg.norm(signature) + 1e-12)
+        sized = swings | ((ratios < _SIZE_RATIO) & (ratios > 1 / _SIZE_RATIO))
+        scores = np.maximum(
+            likeness(self.signatures, signature),
+            swings * likeness(unsigned(self.signatures), unsigned(signature)),
+        )
+        scores *= sized if abrupt else swings | (entries["abrupt"][:, None] == 0)
+        scores = scores.max(axis=1) * (entries["id"] != other_than)
         return int(entries["id"][scores.argmax()]) if scores.max() >= _ALIKE else None
 
     def add(self, signature: np.ndarray) -> int:
         """Takes the place of the concept that has been away longest, if the pool is full."""
         place = np.lexsort((self.entries["seen_row"], self.entries["id"] > 0))[0]
-        concept, size = int(self.entries["id"].max()) + 1, np.linalg.norm(signature)
-        self.entries[place], self.signatures[place] = (concept, 0, NO_TIME, size, size), signature
+        concept = int(self.entries["id"].max()) + 1
+        self.entries[place], self.signatures[place] = (concept, 0, NO_TIME, True, False), signature
         return concept
 
-    def holds(self, concept: int, signature: np.ndarray) -> bool:
-        """Whether a signature is still that concept's. If so the concept follows it, unless it is fading."""
-        place, size = self._place(concept), np.linalg.norm(signature)
-        if likeness(self.signatures[place], signature) < _ALIKE - 0.2:
-            return False
-        if size >= self.entries["largest"][place] / _SIZE_RATIO:
-            self.signatures[place] += (signature - self.signatures[place]) / 2
-            self.entries["largest"][place] = max(self.entries["largest"][place], size)
-        return True
+    def discard(self, concept: int) -> None:
+        self.entries[self._place(concept)], self.signatures[self._place(concept)] = 0, 0
+
+    def follow(self, concept: int, signature: np.ndarray, abrupt: bool | None = None) -> None:
+        """Lets a concept adapt to what it has become, unless that is fading."""
+        place = self._place(concept)
+        entry, latest = self.entries[place], self.signatures[place, 1]
+        if abrupt is not None:
+            entry["abrupt"] = abrupt
+        if (
+            likeness(latest[1:2], signature[1:2]) < 0.3
+            and likeness(unsigned(latest), unsigned(signature)) > 0.7
+        ):
+            entry["swings"] = True
+        if np.linalg.norm(signature) >= np.linalg.norm(latest) / 2:
+            latest[:] = signature
+
+    def could_ramp(self, concept: int) -> bool:
+        entry = self.entries[self._place(concept)]
+        return bool(entry["swings"] or not entry["abrupt"])
 
     def see(self, concept: int, row: int, time: int | None) -> None:
         entry = self.entries[self._place(concept)]

@@ -14,11 +14,10 @@ from driftwarden.models.cdmp.change import recent_rows, settled_since, time_of
 from driftwarden.models.cdmp.episode import Episodes, restore_event
 from driftwarden.models.cdmp.events import Detection, DriftEvent
 from driftwarden.models.cdmp.watch import (
-    CALM,
     DUE,
     LEFT,
+    LONG_AGO,
     NOTHING,
-    OUT,
     RECENT,
     History,
     is_blind,
@@ -119,16 +118,20 @@ class CDMPDetector:
         if course["mode"] != last:
             return []
         gauges = self._accepted.gauge[:, 0]
-        course["mode"] = np.lexsort((gauges["misfit"], -gauges["standing"]))[0]
+        course["mode"] = np.lexsort((gauges["misfit"], -gauges["inside"]))[0]
         course["mode_since"] = course["row"]
-        if self._episodes.latest is not None or gauges["standing"].max() > OUT:
+        if self._episodes.latest is not None or gauges["inside"].any():
             return []
         row = int(course["row"]) - 1
         course["open"], course["calm"], course["last_outside"] = 1, 0, row + 1
         event = replace(
             event, state="raised", row=row, time=time_of(self._history, row), reason="accept undone"
         )
-        return [self._episodes.resume(self._history, event, [self.tags.index(event.tags[0].name)])]
+        return [
+            self._episodes.resume(
+                self._history, event, np.array([[t == event.tags[0].name for t in self.tags]] * 3)
+            )
+        ]
 
     def notes(self) -> list[str]:
         """What a user should know about this detector's limits, a sentence each."""
@@ -234,7 +237,7 @@ class CDMPDetector:
         self._undo.append(event)
         self._use(concepts.joined([accepted, new]))
         course["mode"], course["mode_since"] = len(accepted.tags), row
-        course["outside"], course["calm_needed"], course["last_outside"] = 0, CALM, row - 4 * RECENT
+        course["outside"], course["last_outside"] = 0, LONG_AGO
         self._accepting = False
         if row - start < RECENT:
             self._refit_at = course["due"] = start + RECENT

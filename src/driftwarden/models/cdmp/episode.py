@@ -9,12 +9,15 @@ import numpy as np
 from driftwarden.errors import StateError
 from driftwarden.models.cdmp.accepted import Accepted
 from driftwarden.models.cdmp.change import Change, time_of
-from driftwarden.models.cdmp.concepts import ConceptPool, likeness
+from driftwarden.models.cdmp.concepts import ConceptPool, likeness, unsigned
 from driftwarden.models.cdmp.events import DriftEvent
 from driftwarden.models.cdmp.watch import RECENT, History, is_blind
 from driftwarden.schemas.state import State, checked
 
-_FIRST_REVIEW, _SECOND_REVIEW, _LATER_REVIEWS = 64, 128, 256  # rows after the one before
+_TYPING_REVIEWS = (40, 128, 256)  # rows after a raise: the type is given, and may be corrected
+_REVIEW_EVERY = 96
+_QUIET = 256  # rows between updates that only name other tags; doubles with each
+_UNMISTAKABLE = 3.0  # in limits
 _POOL = 16
 
 
@@ -28,9 +31,8 @@ class Episodes:
         self._raised = 0
         self._cleared = 0  # no later onset is before this row
         self._reviews = 0
-        self._moves = 0  # to another concept, within the episode
-        self._moved = 0  # the row of the last
-        self._stranger = np.zeros((3, len(names)))  # the last signature, if it was not the concept's
+        self._renamed = 0  # updates that only named other tags
+        self._signature = np.zeros((3, len(names)))  # at the last review
 
     def open(self, accepted: Accepted, history: History) -> DriftEvent:
         course = history.course[0]
@@ -43,35 +45,49 @@ class Episodes:
         )
         return self.resume(history, event, involved)
 
-    def resume(self, history: History, event: DriftEvent, involved: Sequence[int] | np.ndarray) -> DriftEvent:
-        _involve(history, involved)
-        self.latest, self._raised, self._moved = event, event.row, event.row
-        self._reviews, self._moves, self._stranger[:] = 0 if event.drift_type is None else 2, 0, 0
-        history.course["due"] = event.row + 1 + _FIRST_REVIEW
+    def resume(self, history: History, event: DriftEvent, involved: np.ndarray) -> DriftEvent:
+        history.tracks["involved"] = involved.T
+        self.latest, self._raised, self._renamed = event, event.row, 0
+        self._reviews = 0 if event.drift_type is None else len(_TYPING_REVIEWS)
+        history.course["due"] = event.row + 1 + _TYPING_REVIEWS[0]
         return event
 
     def review(self, accepted: Accepted, history: History) -> list[DriftEvent]:
         """An update, if there is news."""
         assert self.latest is not None
-        course = history.course[0]
+        course, news = history.course[0], self.latest
         row = int(course["row"])
         if not course["outside"] or is_blind(history.tracks, accepted.readings[course["mode"]]):
-            course["due"] = row + _FIRST_REVIEW // 4
+            course["due"] = row + 8
             return []
+        typing = self._reviews < len(_TYPING_REVIEWS)
+        change = Change(accepted, history, row, row - self._raised + 64 if typing else _REVIEW_EVERY)
+        if typing:
+            news = self._typed(news, change, history)
+        elif (jump := self._jump(accepted, history, change)) is not None:
+            self._raised, self._cleared, self._reviews = jump, jump - 32, 0
+            news = replace(news, drift_type=None, concept=None, last_seen_row=None, last_seen_time=None)
+            news = self._typed(news, change, history)
         self._reviews += 1
-        course["due"] = row + (_SECOND_REVIEW if self._reviews == 1 else _LATER_REVIEWS)
-        change = Change(accepted, history, row)
-        news = self._typed(change, history) if self._reviews <= 2 else self._followed(change, row)
-        assert news.concept is not None
-        self.pool.see(news.concept, row - 1, time_of(history, row - 1))
-        involved, tags = change.tags(news.onset_row, self._names)
-        _involve(history, involved)
-        same = (news.drift_type, news.concept) == (self.latest.drift_type, self.latest.concept)
-        if same and (self._reviews > 2 or tags[0].name in [tag.name for tag in self.latest.tags[:2]]):
-            return []
-        self.latest = replace(
-            news, state="updated", row=row - 1, time=time_of(history, row - 1), tags=tags, reason=None
+        typed_by = (
+            self._raised + _TYPING_REVIEWS[self._reviews] if self._reviews < len(_TYPING_REVIEWS) else 0
         )
+        course["due"] = max(typed_by, row + _REVIEW_EVERY // 2) if typed_by else row + _REVIEW_EVERY
+        assert news.concept is not None
+        since = max(news.onset_row, self._cleared)
+        self._signature[:] = change.signature(since)
+        if news.drift_type != "recurrent":
+            self.pool.follow(news.concept, self._signature)
+        self.pool.see(news.concept, row - 1, time_of(history, row - 1))
+        involved, tags = change.tags(since, self._names)
+        history.tracks["involved"] = involved.T
+        if (news.drift_type, news.concept) == (self.latest.drift_type, self.latest.concept):
+            named = tags[0].name in [tag.name for tag in self.latest.tags]
+            if named or row - self.latest.row < _QUIET << self._renamed:
+                return []
+            self._renamed += 1
+        time = time_of(history, row - 1)
+        self.latest = replace(news, state="updated", row=row - 1, time=time, tags=tags, reason=None)
         return [self.latest]
 
     def close(self, accepted: Accepted, history: History, reason: str) -> DriftEvent:
@@ -80,72 +96,71 @@ class Episodes:
         row = int(course["row"]) - 1
         last = max(int(course["last_outside"]) - 1, row - RECENT + 8)
         if event.drift_type is None:
-            event = self._typed(Change(accepted, history, last + 1), history)
+            event = self._typed(event, Change(accepted, history, last + 1), history)
         assert event.concept is not None
         self.pool.see(event.concept, last, time_of(history, last))
-        _involve(history, [])
+        history.tracks["involved"] = 0
         self.latest, self._cleared = None, last + 1
         course["open"], course["due"] = 0, -1
         return replace(event, state="cleared", row=row, time=time_of(history, row), reason=reason)
 
-    def _typed(self, change: Change, history: History) -> DriftEvent:
-        assert self.latest is not None
-        event = self.latest
-        signature = change.signature(event.onset_row)
-        if event.drift_type == "recurrent":
+    def _typed(self, event: DriftEvent, change: Change, history: History) -> DriftEvent:
+        if (
+            event.drift_type == "abrupt"
+            and np.abs(self._signature).max() > _UNMISTAKABLE
+            and self._reviews == 1
+        ):
+            self._reviews = len(_TYPING_REVIEWS)  # what follows is the plant's answer to the step
             return event
-        if event.concept is None or self.pool.holds(event.concept, signature):
-            shape = change.shape(signature, self._cleared, self._raised)
-            kind = "abrupt" if shape.abrupt else "incremental"
-            event = replace(
-                event, drift_type=kind, onset_row=shape.onset, onset_time=time_of(history, shape.onset)
-            )
-            signature = change.signature(shape.onset)
-        known = self.pool.recognise(signature, other_than=event.concept)
-        if known is not None:
-            return self._recurring(event, known)
-        return replace(event, concept=event.concept or self.pool.add(signature))
-
-    def _followed(self, change: Change, row: int) -> DriftEvent:
-        """Moves to another concept once two reviews agree on it. Each move makes the next wait twice as long."""
-        event = self.latest
-        assert event is not None and event.concept is not None
-        signature, stranger = change.signature(event.onset_row), self._stranger.copy()
-        if self.pool.holds(event.concept, signature):
-            self._stranger[:] = 0
-            return event
-        self._stranger[:] = signature
-        if likeness(stranger, signature) < 0.8 or row - self._moved < _LATER_REVIEWS << self._moves:
-            return event
-        self._moves, self._moved = self._moves + 1, row
-        known = self.pool.recognise(signature)
-        if known is not None:
-            return self._recurring(event, known)
-        shape = change.shape(signature, row - 4 * _LATER_REVIEWS, row)
-        return replace(
-            event,
-            drift_type="abrupt" if shape.abrupt else "incremental",
-            concept=self.pool.add(signature),
-            last_seen_row=None,
-            last_seen_time=None,
+        shape = change.shape(
+            change.signature(max(event.onset_row, self._cleared)), self._cleared, self._raised
         )
+        if self._cleared <= event.onset_row:  # not after a jump within the episode
+            event = replace(event, onset_row=shape.onset, onset_time=time_of(history, shape.onset))
+        signature = change.signature(shape.onset)
+        if event.drift_type == "recurrent":
+            assert event.concept is not None
+            if shape.abrupt or self.pool.could_ramp(event.concept):
+                return event
+            event = replace(event, concept=None, last_seen_row=None, last_seen_time=None)
+        known = self.pool.recognise(signature, shape.abrupt, other_than=event.concept)
+        if known is not None:
+            if event.concept is not None:
+                self.pool.discard(event.concept)
+            row, time = self.pool.last_seen(known)
+            return replace(
+                event, drift_type="recurrent", concept=known, last_seen_row=row, last_seen_time=time
+            )
+        concept = event.concept or self.pool.add(signature)
+        self.pool.follow(concept, signature, shape.abrupt)
+        return replace(event, drift_type="abrupt" if shape.abrupt else "incremental", concept=concept)
 
-    def _recurring(self, event: DriftEvent, concept: int) -> DriftEvent:
-        row, time = self.pool.last_seen(concept)
-        return replace(event, drift_type="recurrent", concept=concept, last_seen_row=row, last_seen_time=time)
+    def _jump(self, accepted: Accepted, history: History, change: Change) -> int | None:
+        """The row at which the machine jumped to another concept since the last review, if it did."""
+        row = int(history.course["row"][0])
+        signature = change.signature(row - 16)
+        step = signature - self._signature
+        if likeness(unsigned(signature), unsigned(self._signature)) > 0.7 or np.abs(step).max() < 1.5:
+            return None
+        if np.linalg.norm(signature) < np.linalg.norm(self._signature) / 2 and np.abs(signature).max() < 1.5:
+            return None
+        shape = Change(accepted, history, row, 2 * _REVIEW_EVERY).shape(
+            step, row - 2 * _REVIEW_EVERY, row - 4
+        )
+        return shape.onset if shape.abrupt else None
 
     def state(self) -> State:
         return {
             "pool": [self.pool.entries, self.pool.signatures],
-            "stranger": self._stranger,
-            "counts": [self._raised, self._cleared, self._reviews, self._moves, self._moved],
+            "signature": self._signature,
+            "counts": [self._raised, self._cleared, self._reviews, self._renamed],
             "latest": msgspec.to_builtins(self.latest),
         }
 
     def restore(self, state: State) -> None:
         self.pool.restore(state["pool"])
-        self._stranger = checked(state["stranger"], np.float64, *self._stranger.shape)
-        self._raised, self._cleared, self._reviews, self._moves, self._moved = map(int, state["counts"])
+        self._signature = checked(state["signature"], np.float64, *self._signature.shape)
+        self._raised, self._cleared, self._reviews, self._renamed = map(int, state["counts"])
         self.latest = restore_event(state["latest"])
 
 
@@ -154,8 +169,3 @@ def restore_event(saved: object) -> DriftEvent | None:
         return None if saved is None else msgspec.convert(saved, DriftEvent)
     except msgspec.ValidationError as error:
         raise StateError(f"the saved state is damaged: {error}") from error
-
-
-def _involve(history: History, tags: Sequence[int] | np.ndarray) -> None:
-    history.tracks["involved"] = 0
-    history.tracks["involved"][np.array(tags, int)] = 1

@@ -11,21 +11,22 @@ import numpy as np
 from driftwarden.models.jit import kernel
 from driftwarden.models.residuals import FRESH, FROZEN, HELD, MISSING, smooth
 
-LEVEL, FAST, SLOW, SPREAD = range(4)  # the level; the residual's mean, twice; its square less one
-JOINT_SLOW, JOINT_SPREAD = 4, 5
-VIEWS, AXES = 4, 6
-RATES = (1 / 4, 1 / 4, 1 / 16, 1 / 16)
+# The views, each at two rates: of the level, of the residual, and of the residual's variance less one.
+LEVEL, SLOW_LEVEL, FAST, SLOW, SPREAD, SLOW_SPREAD = range(6)
+VIEWS = JOINT = 6  # the last axis is the SLOW views of all tags together
+AXES = 7
+SIGNATURE_VIEWS = (SLOW_LEVEL, SLOW, SLOW_SPREAD)
+RATES = (1 / 4, 1 / 16, 1 / 4, 1 / 16, 1 / 16, 1 / 64)
 CLIP = 4.5  # a residual counts up to this
-_SATURATION = 1.6
+_SATURATION = (1.6, 1.6, 1.6, 1.6, 1.6, 1.35)  # in limits
 _FADE = 1 / 64  # of a missing tag's views, per row
-_PARDONS, _PARDON_RATE = 2.0, 1 / 16  # a wild row and its echo one row later are skipped, this often
+_PARDON_GAP = 16  # one wild row in so many is skipped
 
 WATCH = np.dtype(
     [
         ("views", "f4", VIEWS),
         ("limits", "f4", VIEWS),
         ("far", "f4"),  # a frozen level counts only beyond this
-        ("weight", "f4"),  # in the joint axes
     ]
 )
 GAUGE = np.dtype(
@@ -33,11 +34,12 @@ GAUGE = np.dtype(
         ("shares", "f4", AXES),  # of the limits, on the last row
         ("floor", "f4", AXES),  # a lower share is no evidence at all
         ("margin", "f4", AXES),  # the share that is one unit of the evidence space
-        ("joint_limits", "f4", AXES - VIEWS),
-        ("pardons", "f4"),  # used lately
+        ("joint_limit", "f4"),
+        ("wary", "i4"),  # rows to go before a wild one is skipped again
         ("misfit", "f4"),  # how far the levels are from this mode's
         ("awake", "i4"),  # rows since the levels came near this mode's
-        ("standing", "i4"),
+        ("inside", "i4"),
+        ("beyond", "f4"),  # how far outside, in units of the evidence space
     ]
 )
 
@@ -47,72 +49,78 @@ class Evidence(NamedTuple):
     gauge: np.ndarray  # one GAUGE
 
 
-@kernel
+@kernel(_nrt=False)
 def weigh_levels(evidence: Evidence, readings: np.ndarray, in_episode: bool) -> None:
     gauge = evidence.gauge[0]
-    strongest = misfit = 0.0
+    strongest = slow = misfit = 0.0
     for j in range(len(readings)):
         watch, reading = evidence.watches[j], readings[j]
-        view, limit, level, rate = watch.views[LEVEL], watch.limits[LEVEL], reading.level, RATES[LEVEL]
+        level, pace = reading.level, 1.0
+        shown = in_episode and abs(watch.views[SLOW_LEVEL]) > watch.limits[SLOW_LEVEL]
         if reading.kind == MISSING:
-            level, rate = 0.0, _FADE
-        elif reading.kind == FROZEN and abs(level) < watch.far and not (in_episode and abs(view) > limit):
+            level, pace = 0.0, _FADE / RATES[SLOW]
+        elif reading.kind == FROZEN and abs(level) < watch.far and not shown:
             level = 0.0
-        view = _within(smooth(view, _within(level, 3 * limit), rate), _SATURATION * limit)
-        watch.views[LEVEL] = view
-        share = abs(view) / limit
+        share = abs(_advance(watch, SLOW_LEVEL, _within(level, 1.8 * watch.limits[SLOW_LEVEL]), pace))
+        slow = max(slow, share)
+        share = abs(_advance(watch, LEVEL, _within(level, 1.8 * watch.limits[LEVEL]), pace))
         strongest, misfit = max(strongest, share), misfit + share * share
-    gauge.shares[LEVEL], gauge.misfit = strongest, misfit
+    gauge.shares[LEVEL], gauge.shares[SLOW_LEVEL], gauge.misfit = strongest, slow, misfit
 
 
-@kernel
-def weigh_residuals(evidence: Evidence, readings: np.ndarray) -> None:
+@kernel(_nrt=False)
+def weigh_residuals(evidence: Evidence, readings: np.ndarray) -> bool:
+    """Returns False if it skips the row as wild. If the next is wild too, that one counts for both."""
     gauge = evidence.gauge[0]
-    gauge.pardons = max(gauge.pardons - _PARDON_RATE, 0)
-    if gauge.pardons <= _PARDONS - 1 and _is_wild(readings):
-        gauge.pardons += 1
-        return
-    fast = slow = spread = joint_slow = joint_spread = 0.0
+    wild, skipped = _is_wild(evidence.watches, readings), gauge.wary == _PARDON_GAP
+    if wild and not gauge.wary:
+        gauge.wary = _PARDON_GAP
+        return False
+    gauge.wary = max(gauge.wary - 1, 0)
+    fast = slow = spread = slow_spread = joint = 0.0
     for j in range(len(readings)):
         watch, reading = evidence.watches[j], readings[j]
-        residual, excess, pace = 0.0, 0.0, 1.0
+        residual, excess, pace = 0.0, 0.0, 2.0 if wild and skipped else 1.0
         if reading.kind == FRESH and not np.isnan(reading.residual):
-            residual = _within(reading.residual, CLIP)
-            excess = residual * residual - 1
+            surprise = _within(reading.residual - watch.views[SLOW], CLIP)
+            residual, excess = watch.views[SLOW] + surprise, surprise * surprise - 1
         elif reading.kind == HELD:
             pace = 0.0
         elif reading.kind != FROZEN:
             pace = _FADE / RATES[SLOW]
         fast = max(fast, abs(_advance(watch, FAST, residual, pace)))
         share = _advance(watch, SLOW, residual, pace)
-        slow, joint_slow = max(slow, abs(share)), joint_slow + watch.weight * share * share
-        share = _advance(watch, SPREAD, excess, pace)
-        spread, joint_spread = max(spread, share), joint_spread + watch.weight * share
+        slow, joint = max(slow, abs(share)), joint + share * share
+        slow_spread = max(slow_spread, _advance(watch, SLOW_SPREAD, excess, pace))
+        spread = max(spread, _advance(watch, SPREAD, excess, pace))
     gauge.shares[FAST], gauge.shares[SLOW], gauge.shares[SPREAD] = fast, slow, spread
-    gauge.shares[JOINT_SLOW] = np.sqrt(joint_slow / gauge.joint_limits[0])
-    gauge.shares[JOINT_SPREAD] = joint_spread / gauge.joint_limits[1]
+    gauge.shares[SLOW_SPREAD] = slow_spread
+    gauge.shares[JOINT] = np.sqrt(joint / gauge.joint_limit)
+    return True
 
 
-@kernel
-def forget_residuals(evidence: Evidence) -> None:
-    for view in range(FAST, VIEWS):
+@kernel(_nrt=False)
+def forget_slow_views(evidence: Evidence) -> None:
+    for view in range(SLOW_LEVEL, VIEWS):
         for j in range(len(evidence.watches)):
             evidence.watches[j].views[view] = 0
-    for axis in range(FAST, AXES):
+    for axis in range(SLOW_LEVEL, AXES):
         evidence.gauge[0].shares[axis] = 0
 
 
 @kernel(inline="always")
-def place(gauge: np.record, stretch: float, point: np.ndarray) -> None:
-    """Writes the point of the evidence space, as if the evidence were `stretch` times as strong."""
+def place(gauge: np.record, point: np.ndarray) -> None:
+    """Writes the point of the evidence space."""
     for axis in range(AXES):
-        point[axis] = max(stretch * gauge.shares[axis] - gauge.floor[axis], 0) / gauge.margin[axis]
+        point[axis] = max(gauge.shares[axis] - gauge.floor[axis], 0) / gauge.margin[axis]
 
 
 @kernel(inline="always")
 def _advance(watch: np.record, view: int, value: float, pace: float) -> float:
     limit = watch.limits[view]
-    watch.views[view] = _within(smooth(watch.views[view], value, pace * RATES[view]), _SATURATION * limit)
+    watch.views[view] = _within(
+        smooth(watch.views[view], value, pace * RATES[view]), _SATURATION[view] * limit
+    )
     return watch.views[view] / limit
 
 
@@ -122,16 +130,16 @@ def _within(value: float, bound: float) -> float:
 
 
 @kernel(inline="always")
-def _is_wild(readings: np.ndarray) -> bool:
+def _is_wild(watches: np.ndarray, readings: np.ndarray) -> bool:
     count, total, largest = 0, 0.0, 0.0
     for j in range(len(readings)):
-        square = readings[j].residual ** 2
+        square = (readings[j].residual - watches[j].views[SLOW]) ** 2
         if readings[j].kind == FRESH and square >= 0:
             count, total, largest = count + 1, total + square, max(largest, square)
     return largest > CLIP * CLIP or total > 2 * count + 16
 
 
-@kernel
+@kernel(_nrt=False)
 def replay(
     evidence: Evidence, readings: np.ndarray, trace: tuple, views: np.ndarray, shares: np.ndarray
 ) -> None:

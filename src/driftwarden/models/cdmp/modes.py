@@ -19,8 +19,8 @@ def find_modes(rows: np.ndarray, fuzzy: bool = True) -> np.ndarray:
     points = _in_noise_units(rows)
     sample = points[:: -(-len(points) // _SAMPLE)]
     labels = regions.build(regions.allocate(points.shape[1], len(sample), 12, fuzzy=fuzzy), sample)
-    groups = _merged([sample[labels == label] for label in range(labels.max() + 1)])
-    centres = np.array([np.median(group, axis=0) for group in groups])
+    groups = _merged(sample, [np.flatnonzero(labels == label) for label in range(labels.max() + 1)])
+    centres = np.array([np.median(sample[group], axis=0) for group in groups])
     while len(centres) > 1:
         modes = ((centres**2).sum(axis=1) - 2 * points @ centres.T).argmin(axis=1)
         dwells = _dwells(modes, len(centres))
@@ -41,30 +41,43 @@ def _in_noise_units(rows: np.ndarray) -> np.ndarray:
     points = np.nan_to_num(np.take_along_axis(rows, last, axis=0))
     points -= points[0].copy()
     moves = np.abs(points[_DWELL:] - points[:-_DWELL])
-    quantum = np.where(moves > 0, moves, np.inf).min(axis=0)
-    usual = np.quantile(moves[:: -(-len(moves) // 1000)], 0.7, axis=0) / 1.5
-    return (points / np.maximum(np.maximum(usual, quantum), points.std(axis=0) / 10)).astype(np.float32)
+    moves = np.sort(np.where(moves > 0, moves, np.inf), axis=0)
+    usual = np.take_along_axis(moves, np.isfinite(moves).sum(axis=0)[None] // 2, axis=0)[0]
+    return (points / np.maximum(usual, points.std(axis=0) / 10)).astype(np.float32)
 
 
-def _merged(groups: list[np.ndarray]) -> list[np.ndarray]:
+def _merged(points: np.ndarray, groups: list[np.ndarray]) -> list[np.ndarray]:
     """Joins the two groups with the least gap until all gaps are clear."""
     gaps: dict[tuple[int, int], float] = {}
     left = dict(enumerate(groups))
     while len(left) > 1:
-        gaps = {(a, b): gaps.get((a, b)) or _gap(left[a], left[b]) for a, b in combinations(left, 2)}
+        gaps = {
+            (a, b): gaps.get((a, b)) or _gap(points[left[a]], points[left[b]])
+            for a, b in combinations(left, 2)
+        }
         a, b = min(gaps, key=gaps.__getitem__)
         if gaps[a, b] >= _GAP:
             break
-        left[max(left) + 1] = np.vstack([left[a], left[b]])
+        left[max(left) + 1] = np.union1d(left[a], left[b])
         del left[a], left[b]
     return list(left.values())
 
 
 def _gap(first: np.ndarray, second: np.ndarray) -> float:
-    line = first.mean(axis=0) - second.mean(axis=0)
-    line /= np.linalg.norm(line) + 1e-12
-    (a, a_deviation), (b, b_deviation) = _middle(first @ line), _middle(second @ line)
-    return abs(a - b) / (a_deviation + b_deviation)
+    """Along a line that is drawn from half of each group in time, and measured on the other half.
+
+    With many tags, a line that has seen the rows can part any two stretches of a wandering series.
+    """
+    gaps = []
+    for way in (1, -1):
+        (a, a_later), (b, b_later) = (np.array_split(group[::way], 2) for group in (first, second))
+        if not (len(a_later) and len(b_later)):
+            return 0.0
+        line = a.mean(axis=0) - b.mean(axis=0)
+        line /= np.linalg.norm(line) + 1e-12
+        distance = _middle(a_later @ line)[0] - _middle(b_later @ line)[0]
+        gaps.append(distance / (_middle(first @ line)[1] + _middle(second @ line)[1]))
+    return min(gaps)
 
 
 def _middle(values: np.ndarray) -> tuple[float, float]:

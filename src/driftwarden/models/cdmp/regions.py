@@ -95,7 +95,7 @@ def pick(stack: RegionSet, i: int) -> RegionSet:
     return RegionSet(stack.head[i], stack.regions[i], stack.members[i], stack.points[i], stack.squares[i])
 
 
-@kernel
+@kernel(_nrt=False)
 def locate(space: RegionSet, row: np.ndarray) -> int:
     """The region of the nearest member, or OUTSIDE if the row's density is below one member's at REACH."""
     head, members, squares = space.head[0], space.members, space.squares
@@ -114,11 +114,20 @@ def locate(space: RegionSet, row: np.ndarray) -> int:
     return OUTSIDE
 
 
-@kernel
+@kernel(_nrt=False)
 def density(space: RegionSet) -> float:
     """The fuzzy density of the row last located. Below its region's `border` it is a drift candidate."""
     head = space.head[0]
     return _fold(space.squares, head.members, head.width, head.fuzzy)
+
+
+@kernel(_nrt=False)
+def distance(space: RegionSet) -> float:
+    """From the row last located to the nearest member that is not noise."""
+    nearest = np.inf
+    for i in range(space.head[0].members):
+        nearest = min(nearest, space.squares[i])
+    return np.sqrt(nearest)
 
 
 @kernel
@@ -145,7 +154,7 @@ def visit(space: RegionSet, row: np.ndarray) -> int:
     return region
 
 
-@kernel
+@kernel(_nrt=False)
 def store(space: RegionSet, row: np.ndarray, region: int) -> None:
     """Adds a member, in place of the oldest if the buffer is full."""
     head, members = space.head[0], space.members
@@ -163,7 +172,7 @@ def store(space: RegionSet, row: np.ndarray, region: int) -> None:
         space.points[column, slot] = row[column]
 
 
-@kernel
+@kernel(_nrt=False)
 def drop_starved(space: RegionSet) -> bool:
     """Drops the members of each region that has gone without a row for too long (eq. 16). Partition next."""
     head, members = space.head[0], space.members
@@ -209,7 +218,7 @@ def partition(space: RegionSet) -> None:
     _describe(space, squares, labels, centres)
 
 
-@kernel
+@kernel(_nrt=False)
 def _measure(points: np.ndarray, count: int, row: np.ndarray, squares: np.ndarray) -> None:
     for i in range(count):
         squares[i] = 0
@@ -219,7 +228,7 @@ def _measure(points: np.ndarray, count: int, row: np.ndarray, squares: np.ndarra
             squares[i] += (points[column, i] - value) * (points[column, i] - value)
 
 
-@kernel
+@kernel(_nrt=False)
 def _weight(square: float, width: float, fuzzy: int) -> float:
     """One neighbour's term of G. The Hamacher fold (eqs. 5-7) is 1 - omega / (exp(G) - 1 + omega).
 
@@ -231,7 +240,7 @@ def _weight(square: float, width: float, fuzzy: int) -> float:
     return np.log(1 + _OMEGA * similarity / (1 - similarity))
 
 
-@kernel
+@kernel(_nrt=False)
 def _fold(squares: np.ndarray, count: int, width: float, fuzzy: int) -> float:
     total = 0.0
     for i in range(count):

@@ -12,25 +12,31 @@ from driftwarden.models.cdmp.accepted import Accepted
 from driftwarden.models.cdmp.evidence import (
     AXES,
     LEVEL,
+    SIGNATURE_VIEWS,
+    SLOW_SPREAD,
+    SPREAD,
     Evidence,
-    forget_residuals,
+    forget_slow_views,
     place,
     weigh_levels,
     weigh_residuals,
 )
-from driftwarden.models.cdmp.regions import OUTSIDE, RegionSet, locate
+from driftwarden.models.cdmp.regions import OUTSIDE, RegionSet, distance, locate
 from driftwarden.models.jit import kernel
-from driftwarden.models.residuals import FRESH, MISSING, HealthyModel, Memory, predict, read
+from driftwarden.models.residuals import FRESH, MISSING, HealthyModel, Memory, disregard, predict, read
 
 NOTHING, LEFT, RETURNED, DUE = range(4)  # why the loop stopped
-OUT, NEAR_BORDER, WELL_INSIDE = range(3)  # a row's standing with one concept
 RECENT = 384  # rows kept
 BLOCK, BLOCKS = 32, 64  # older rows are kept as means of blocks
 NO_TIME = np.iinfo(np.int64).min
-PERSISTENCE = 3  # rows outside that raise an episode
-CALM = 12  # the fewest rows well inside that clear one
-_LONGEST_CALM = 256
-_HYSTERESIS = 1.2
+LONG_AGO = -(1 << 40)
+_LEAST_PATIENCE, _MOST_PATIENCE = 2, 32  # rows outside that raise an episode: far outside, and barely
+_URGENCY = 0.5  # pressure per row and unit beyond the border
+_CALM = 12  # rows inside that clear an established episode
+_ESTABLISHED = 32  # rows outside
+_DOUBTFUL_CALM, _LONGEST_CALM = 96, 256
+_FADED = 0.5  # of a limit
+_HOVERING = 1 / 12  # what a row counts towards a clear if it is inside, but has not faded
 _SETTLING = 4  # rows after arriving in a mode before its residuals count
 
 COURSE = np.dtype(
@@ -43,10 +49,12 @@ COURSE = np.dtype(
         ("mode_since", "i8"),
         ("open", "i8"),
         ("outside", "i8"),  # consecutive rows outside every region
+        ("pressure", "f8"),  # from those rows; 1 raises an episode
         ("longest_outside", "i8"),
         ("last_outside", "i8"),
-        ("calm", "i8"),  # consecutive rows well inside
-        ("calm_needed", "i8"),
+        ("weight", "i8"),  # rows of this episode outside
+        ("calm", "f8"),  # rows inside since the last one outside
+        ("calm_needed", "f8"),
         ("due", "i8"),  # the loop stops once this many rows are seen
     ]
 )
@@ -55,7 +63,7 @@ TRACK = np.dtype(
         ("origin", "f8"),  # recent rows are kept relative to it, to fit float32
         ("low", "f8"),  # a value beyond these is not on the way between modes
         ("high", "f8"),
-        ("involved", "i8"),  # the open episode cannot clear while this tag is missing
+        ("involved", "i4", 3),  # which of its SIGNATURE_VIEWS show the open episode
     ]
 )
 
@@ -78,12 +86,11 @@ def new_history(n_tags: int) -> History:
         np.zeros((BLOCKS, 3, n_tags), np.float32),
         np.zeros(AXES, np.float32),
     )
-    history.course["last_outside"], history.course["calm_needed"] = -(1 << 40), CALM
-    history.course["due"] = -1
+    history.course["last_outside"], history.course["due"] = LONG_AGO, -1
     return history
 
 
-@kernel
+@kernel(_nrt=False)
 def watch(
     arrays: tuple, rows: np.ndarray, times: np.ndarray, active: np.ndarray, start: int
 ) -> tuple[int, int]:
@@ -103,7 +110,12 @@ def watch(
         _choose_mode(accepted.gauge, course)
         readings = accepted.readings[course.mode]
         _remember(history, readings, row, time)
-        why = _decide(course, accepted.gauge[course.mode, 0].standing, history.tracks, readings)
+        why = _decide(
+            course,
+            Evidence(accepted.watches[course.mode], accepted.gauge[course.mode]),
+            history.tracks,
+            readings,
+        )
         active[i] = course.open
         if why != NOTHING:
             return i + 1, why
@@ -114,37 +126,31 @@ def watch(
 def _stand(
     all: Accepted, c: int, course: np.record, row: np.ndarray, follows: bool, point: np.ndarray
 ) -> None:
-    """Finds the row's standing with one concept. A concept whose levels are far off sleeps, and costs little."""
+    """Finds the whether one concept holds the row. A concept whose levels are far off sleeps, and costs little."""
     model, memory = HealthyModel(all.tags[c], all.weights[c]), Memory(all.readings[c], all.inputs[c])
     evidence, gauge = Evidence(all.watches[c], all.gauge[c]), all.gauge[c, 0]
     read(model, memory, row)
     weigh_levels(evidence, memory.readings, course.open != 0)
     if c != course.mode and gauge.shares[LEVEL] > 1:
-        if gauge.awake:
-            forget_residuals(evidence)
-        gauge.awake, gauge.standing = 0, OUT
+        forget_slow_views(evidence)
+        gauge.awake = gauge.inside = 0
         return
     gauge.awake = min(gauge.awake + 1, _SETTLING)
     predict(model, memory, follows and gauge.awake == _SETTLING)
-    weigh_residuals(evidence, memory.readings)
+    if not weigh_residuals(evidence, memory.readings):
+        disregard(memory)
     space = RegionSet(all.head[c], all.regions[c], all.members[c], all.points[c], all.squares[c])
-    gauge.standing = WELL_INSIDE
-    for stretch in (_HYSTERESIS, 1.0):
-        place(gauge, stretch, point)
-        if locate(space, point) != OUTSIDE:
-            break
-        gauge.standing -= 1
+    place(gauge, point)
+    gauge.inside = locate(space, point) != OUTSIDE
+    gauge.beyond = 0 if gauge.inside else distance(space) - 1
 
 
-@kernel
+@kernel(_nrt=False)
 def _choose_mode(gauges: np.ndarray, course: np.record) -> None:
-    """Stays in a mode until another holds the row better or, when none holds it, has much nearer levels."""
+    """Stays in a mode until another holds the row instead or, when none holds it, has much nearer levels."""
     for concept in range(len(gauges)):
         present, other = gauges[course.mode, 0], gauges[concept, 0]
-        lost = present.standing == OUT
-        if other.standing > present.standing if lost or course.open else False:
-            course.mode, course.mode_since = concept, course.row
-        elif lost and other.misfit < present.misfit / 2 - 1:
+        if not present.inside and (other.inside or other.misfit < present.misfit / 2 - 1):
             course.mode, course.mode_since = concept, course.row
 
 
@@ -167,46 +173,61 @@ def _remember(history: History, readings: np.ndarray, row: np.ndarray, time: int
     course.row, course.time = course.row + 1, time
 
 
-@kernel
-def _decide(course: np.record, standing: int, tracks: np.ndarray, readings: np.ndarray) -> int:
-    if standing == OUT:
-        course.outside, course.calm = course.outside + 1, 0
+@kernel(_nrt=False)
+def _decide(course: np.record, evidence: Evidence, tracks: np.ndarray, readings: np.ndarray) -> int:
+    why = NOTHING
+    if not evidence.gauge[0].inside:
+        course.outside += 1
         course.longest_outside = max(course.longest_outside, course.outside)
-        if course.open or course.outside >= _patience(course, tracks, readings):
+        course.pressure += min(
+            max(_URGENCY * evidence.gauge[0].beyond, 1 / _MOST_PATIENCE), 1 / _LEAST_PATIENCE
+        )
+        if not course.open and course.pressure >= 1 and not _in_transit(course, tracks, readings):
+            course.calm = course.row - course.last_outside
+            if course.calm > (4 * _CALM if course.weight >= _ESTABLISHED else 2 * _LONGEST_CALM):
+                course.calm, course.calm_needed = 0, 0
+            why, course.open, course.weight = LEFT, 1, 0
+        if course.open:
             # A drift that comes and goes must stay away for longer than it has before.
-            absence = course.row - course.last_outside
-            if absence <= 2 * _LONGEST_CALM:
-                course.calm_needed = min(max(course.calm_needed, 2 * absence), _LONGEST_CALM)
-            elif not course.open:
-                course.calm_needed = CALM
-            course.last_outside = course.row
-            if not course.open:
-                course.open = 1
-                return LEFT
+            course.calm_needed = min(max(course.calm_needed - 1, 2 * course.calm), _LONGEST_CALM)
+            course.weight, course.calm, course.last_outside = course.weight + 1, 0, course.row
     else:
-        course.outside = 0
-        if course.open and standing == WELL_INSIDE and not is_blind(tracks, readings):
-            course.calm += 1
-            if course.calm >= course.calm_needed and course.row - course.mode_since >= min(
-                course.row, 2 * CALM
-            ):
-                course.open = 0
-                return RETURNED
-    return DUE if course.row == course.due else NOTHING
+        course.outside, course.pressure = 0, 0
+        if course.open and not is_blind(tracks, readings):
+            course.calm += 1 if _has_faded(evidence, tracks) else _HOVERING
+            needed = max(course.calm_needed, _CALM if course.weight >= _ESTABLISHED else _DOUBTFUL_CALM)
+            if course.calm >= needed and course.row - course.mode_since >= min(course.row, 2 * _CALM):
+                why, course.open = RETURNED, 0
+    return DUE if why == NOTHING and course.row == course.due else why
 
 
-@kernel
-def _patience(course: np.record, tracks: np.ndarray, readings: np.ndarray) -> int:
+@kernel(_nrt=False)
+def _has_faded(evidence: Evidence, tracks: np.ndarray) -> bool:
+    """Whether what showed the episode is well within its limits, and not just inside the border."""
+    for j in range(len(tracks)):
+        watch = evidence.watches[j]
+        for kind, view in enumerate(SIGNATURE_VIEWS):
+            share = watch.views[view] / watch.limits[view]
+            if view == SLOW_SPREAD:
+                share = max(watch.views[SPREAD] / watch.limits[view], 0)  # the quicker view tells sooner
+            if tracks[j].involved[kind] and abs(share) > _FADED:
+                return False
+    return True
+
+
+@kernel(_nrt=False)
+def _in_transit(course: np.record, tracks: np.ndarray, readings: np.ndarray) -> bool:
     for j in range(len(tracks)):
         if readings[j].kind != MISSING and not tracks[j].low <= readings[j].value <= tracks[j].high:
-            return PERSISTENCE
-    return PERSISTENCE + course.transit
+            return False
+    return course.outside <= course.transit
 
 
-@kernel
+@kernel(_nrt=False)
 def is_blind(tracks: np.ndarray, readings: np.ndarray) -> bool:
     """Whether a tag that shows the open episode is missing."""
     for j in range(len(tracks)):
-        if tracks[j].involved and readings[j].kind == MISSING:
+        involved = tracks[j].involved
+        if readings[j].kind == MISSING and (involved[0] or involved[1] or involved[2]):
             return True
     return False
