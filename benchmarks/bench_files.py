@@ -93,7 +93,7 @@ def other_cases(folder):
     yield (
         book,
         "Excel, 5,000 rows of 50 tags (calamine)",
-        lambda: CalamineWorkbook.from_path(book).get_sheet_by_index(0).to_python(),
+        lambda: CalamineWorkbook.from_path(book).get_sheet_by_index(0, load_merged_cells=False).to_python(),
     )
     signal = np.random.default_rng(0).normal(size=20_000_000)
     wav, mat = folder / "signal.wav", folder / "signal.mat"

@@ -21,7 +21,7 @@ BAD_WORDS = (
 )
 """What historians and spreadsheets write in place of a value, or as its quality."""
 
-WITH_UNIT = r"^([+-]?[\d.,]*\d)\s*([%°µμΩa-zA-Z][%°µμΩ/a-zA-Z²³]{0,7})$"
+WITH_UNIT = r"^([+-]?[\d.,]*\d)\s*([%°µμΩ/a-zA-Z]{0,6}(?:[%°µμΩa-zA-Z]|[ms][23²³](?:/[a-z]+)?))$"
 
 
 def written_with(mark: str) -> str:
@@ -37,9 +37,9 @@ def kind_of_cell(cell: str) -> Kind:
     cell = cell.strip().strip('"')
     if not cell:
         return ""
-    if dates.is_date(cell) or (":" in cell and re.match(dates.TIME_OF_DAY, cell)):
-        return "time"
-    return "number" if _NUMBER.match(cell) else "text"
+    if _NUMBER.match(cell):
+        return "number"
+    return "time" if dates.is_date(cell) or (":" in cell and re.match(dates.TIME_OF_DAY, cell)) else "text"
 
 
 def usual_kind(cells: Iterable[str]) -> Kind:
@@ -57,20 +57,14 @@ def usual_kind(cells: Iterable[str]) -> Kind:
 
 
 def column_kinds(sample: pl.DataFrame) -> dict[str, Kind]:
-    text = sample.select(pl.selectors.string())
-    plain = (
-        dict(zip(text.columns, text.cast(pl.Float64, strict=False).count().row(0), strict=True))
-        if text.width
-        else {}
-    )
     kinds: dict[str, Kind] = {}
-    for column in sample:
+    for column in sample.get_columns():
         if not column.count():
             kinds[column.name] = ""
         elif column.dtype != pl.String:
             kinds[column.name] = "time" if column.dtype.is_temporal() else "number"
-        elif plain[column.name] * 2 > column.count():
-            kinds[column.name] = "number"
         else:
-            kinds[column.name] = usual_kind(column.drop_nulls().unique(maintain_order=True).head(15))
+            cells = list(dict.fromkeys(filter(None, column.to_list())))
+            plain = len(cells) > 3 and all(map(_NUMBER.match, cells[:3]))
+            kinds[column.name] = "number" if plain else usual_kind(cells[:15])
     return kinds

@@ -113,11 +113,11 @@ class Clock:
         self._last: dict[int, tuple[int, bool]] = {}  # of a series in a repeated hour: time, second pass
         self._days, self._of_day = 0, None
         self._met_local = False
-        self._kind = kind_of(spread(first, 200)[columns[0]]) if len(columns) == 1 else "date"
+        self._kind = kind_of(spread(first[columns], 100).to_series()) if len(columns) == 1 else "date"
         if not columns:
             return
         if len(columns) == 2:
-            self._serial_dates = kind_of(spread(first, 200)[columns[0]]) == "excel"
+            self._serial_dates = kind_of(spread(first[columns], 100).to_series()) == "excel"
             clocks = _numbers(first[columns[1]].cast(pl.String))
             self._largest_clock = clocks.max() if clocks.count() * 2 > len(clocks) else None
         if settings.time_format:
@@ -189,7 +189,7 @@ class Clock:
     def _witness(self, frame: pl.DataFrame) -> np.ndarray | None:
         """The same times from a column of numbers, as some exports add."""
         for name in filter(suggests_time, frame.columns):
-            if (kind := kind_of(spread(frame, 200)[name])) in _COUNTS:
+            if (kind := kind_of(frame[name].head(100))) in _COUNTS:
                 return _counted(frame[name], *_COUNTS[kind][:2])
         return None
 

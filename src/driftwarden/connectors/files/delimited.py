@@ -18,7 +18,7 @@ from driftwarden.connectors.files.table import CHUNK_BYTES, Chunk, Table, opened
 from driftwarden.errors import UserError
 
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "cp1252", "latin_1"]
+_ENCODINGS = ["utf_8", "utf_16", "cp1252", "latin_1"]  # the first that fits is taken
 _LONGEST_LINE = 64 << 20
 _LINES_IN_CELL = 30
 
@@ -32,9 +32,8 @@ class Text:
             with opened(path) as (stream, _):
                 head = stream.read(1 << 14)
             head = head if len(head) < 1 << 14 else head.rstrip(bytes(range(128, 256)))  # whole characters
-            encoding = getattr(
-                from_bytes(head, cp_isolation=_ENCODINGS, threshold=9).best(), "encoding", "utf_8"
-            )
+            fitting = [match.encoding for match in from_bytes(head, cp_isolation=_ENCODINGS, threshold=99)]
+            encoding = min(fitting, key=_ENCODINGS.index, default="utf_8")
         self.encoding = encoding
 
     def head(self, lines: int | None = HEAD_ROWS) -> list[str]:
@@ -93,13 +92,13 @@ def _continuation(line: str, after: list[str], separator: str) -> list[str]:
 def find_separator(lines: list[str]) -> str:
     """The one that gives rows of equal length, and leaves the most times and numbers whole."""
     lines = [line for line in lines if line.strip()]
-    lines = lines[len(lines) // 2 :][:20] if len(lines) > 10 else lines
+    lines = lines[len(lines) // 2 :][:10] if len(lines) > 10 else lines
     scores = {}
     for separator in _SEPARATORS:
         rows = [row for line in lines if len(row := split(line, separator)) > 1]
         if len(rows) * 2 >= len(lines) > 0 and not (separator == " " and scores):
             even = Counter(map(len, rows)).most_common(1)[0][1] / len(lines)
-            cells = [cell for row in rows for cell in row[:50]]
+            cells = [cell for row in rows for cell in row[:20]]
             whole = sum(not set("\t;|").intersection(cell) for cell in cells)
             typed = sum(kind_of_cell(cell) in ("time", "number") for cell in cells)
             scores[separator] = even / 4 + (whole / 2 + typed) / len(cells)
@@ -112,7 +111,7 @@ def delimited_table(text: Text, separator: str, head: Rows, find_header: FindHea
     def chunks() -> Iterator[Chunk]:
         line = header.start + 1
         try:
-            for block, share in text.blocks(max(CHUNK_BYTES, len(header.names) << 14), header.start):
+            for block, share in text.blocks(max(CHUNK_BYTES, len(header.names) << 13), header.start):
                 data = _single_spaced(block.encode()) if separator == " " else block.encode()
                 count = count_of(data, "\n")
                 frame = _regular(data, count, separator, header)

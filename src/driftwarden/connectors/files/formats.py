@@ -37,9 +37,11 @@ def open_table(path: Path, settings: FileSettings, header: FindHeader = find_hea
         return _workbook_table(path, settings, header)
     text = delimited.Text(path, settings.encoding)
     lines = text.head()
-    if sum(character < "\t" for character in "".join(lines[:20])[:2000].replace("\0", "")) > 10:
+    top = "".join(lines[:20])[:2000]
+    if sum("\0" < character < "\t" for character in top) > 10 or top[1:20:2] == "\0" * 10:
         raise UserError(
-            "this is not a format that driftwarden reads (CSV, Parquet, JSON Lines, Avro, Excel, WAV, .mat)"
+            "this is not CSV, Parquet, JSON Lines, Avro, Excel, WAV or .mat; for text in UTF-16 without a "
+            "byte order mark, give --encoding utf-16-le"
         )
     if any(line.lstrip().startswith(("{", "[{")) or line.strip() == "[" for line in lines[:3]):
         return json_table(text)
@@ -94,7 +96,11 @@ def _workbook_table(path: Path, settings: FileSettings, find: FindHeader) -> Tab
         book = CalamineWorkbook.from_path(path)
         if settings.sheet and settings.sheet not in book.sheet_names:
             raise UserError(f"there is no sheet {settings.sheet!r}, only {', '.join(book.sheet_names)}")
-        sheets = map(book.get_sheet_by_name, [settings.sheet] if settings.sheet else book.sheet_names)
+        sheets = (
+            book.get_sheet_by_name(name, load_merged_cells=False)
+            for name in book.sheet_names
+            if settings.sheet in (name, None)
+        )
         sheet = max(sheets, key=lambda sheet: sheet.height * sheet.width)
     except CalamineError as error:
         raise UserError(f"the workbook cannot be read: {error}") from error

@@ -32,7 +32,7 @@ def find_header(rows: Rows) -> Header:
     if not used:
         raise UserError("the file is empty")
     body = used[len(used) // 2 :]
-    body = body[:: max(1, len(body) // 20)]
+    body = body[:: max(1, len(body) // (20 if len(rows[body[0]]) < 100 else 5))]
     widths = Counter(len(rows[index]) for index in body)
     width = max(widths, key=lambda width: (widths[width], width))
     usual = [usual_kind([rows[index][at] for index in body if at < len(rows[index])]) for at in range(width)]
@@ -64,7 +64,7 @@ def find_header(rows: Rows) -> Header:
     if not anchors and rows[start : start + 1] == [[str(at) for at in range(width)]] and width > 1:
         start += 1  # a data frame's default names
 
-    holding = [at for at, kind in enumerate(usual) if kind] or [0]
+    holding = [at for at in range(width) if any(cell(index, at) for index in body)] or [0]
     line = _best_row(rows[:start], holding, anchors)
     if line is not None and anchors:  # so that a damaged first row is reported, and not taken for units
         timed = (

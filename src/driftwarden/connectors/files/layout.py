@@ -101,7 +101,7 @@ class _Finder:
         return self.take(found)
 
     def find_time(self, given: list[str]) -> None:
-        columns = TimeColumns(self.first, {name: self.kinds[name] for name in self.free()})
+        columns = TimeColumns(self.first, self.sample, {name: self.kinds[name] for name in self.free()})
         time = self.layout.time = given or self.take(columns.choose())
         if time:
             self.layout.milliseconds = columns.milliseconds(time)
@@ -110,13 +110,15 @@ class _Finder:
 
     def counts_rows(self, name: str) -> bool:
         word = names.key(name)
-        if name.startswith(VALUE_PREFIX):
+        if name.startswith(VALUE_PREFIX) or word in names.VALUE:
             return False
         if not (
             names.unnamed(name) or word in names.COUNTER or word.endswith(("id", "no", "number", "index"))
         ):
-            top = self.first[name].head(3).cast(pl.Float64, strict=False).to_list()
-            if self.first.height < _SURELY_COUNTS or None in top or top[2] - top[0] != 2:
+            whole = all(
+                re.fullmatch(r" *\d+(\.0+)?", str(cell)) for cell in self.first[name].head(2).to_list()
+            )
+            if self.first.height < _SURELY_COUNTS or not whole:
                 return False
         steps = steps_of(self.first[name])
         if not len(steps) or np.any(steps % 1):

@@ -4,7 +4,7 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from itertools import chain, islice
+from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any
 
@@ -239,7 +239,7 @@ def _one_value_each(rows: list[Record], lines: list[int]) -> tuple[list[Record],
 def _columns(rows: list[Record], prefix: str) -> Iterator[pl.Series]:
     """One column for each key. Where the types under a key are mixed, its cells become text."""
     for key in dict.fromkeys(chain.from_iterable(rows)):
-        cells = [row.get(key) for row in rows]
+        cells = list(map(dict.get, rows, repeat(key)))
         types = set(map(type, cells)) - {type(None)}
         name = prefix + key
         if dict in types:

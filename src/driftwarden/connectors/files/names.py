@@ -7,6 +7,7 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from pathlib import Path
 
+from driftwarden.schemas.gateways.values import HEALTHY_WORDS
 from driftwarden.schemas.records import NORMAL
 
 
@@ -40,7 +41,6 @@ COUNTER = [
 ]
 
 _VALUE_SUFFIX = re.compile(r"(?i)[\W_]*(?:valuey?|wert|y value)\W*(?:_\d+)?$")
-_HEALTHY = {NORMAL, "healthy", "ok", "no fault", "no failure", "normal operation", "0", "false", "no"}
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\ud800-\udfff\ufeff\u200b\u202a-\u202e\u2066-\u2069]")
 
@@ -72,7 +72,7 @@ def without_value_suffix(column: str) -> str:
 
 def suggests_time(name: str) -> bool:
     parts = re.findall(r"[a-z]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name).lower())
-    return key(name) in TIME or bool({"time", "timestamp", "datetime", "date"} & set(parts))
+    return key(name) in TIME or bool({"time", "timestamp", "datetime", "date", "elapsed"} & set(parts))
 
 
 def asset_names(paths: Sequence[Path]) -> list[str]:
@@ -91,6 +91,7 @@ def asset_names(paths: Sequence[Path]) -> list[str]:
     return chosen
 
 
+@lru_cache(maxsize=1 << 14)
 def clean(text: str) -> str:
     """One spelling for text that looks the same, without padding or control characters."""
     text = _CONTROL.sub(" ", _COLOUR_CODE.sub("", unicodedata.normalize("NFC", text)))
@@ -108,7 +109,7 @@ class Classes:
     def __call__(self, cell: str) -> str:
         label = clean(unicodedata.normalize("NFKC", cell)).rstrip(".")
         folded = label.casefold()
-        if folded in _HEALTHY:
+        if folded in HEALTHY_WORDS:
             return NORMAL
         if folded in ("nan", "null", "n/a", "na", "-", "?"):
             return ""

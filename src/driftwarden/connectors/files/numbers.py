@@ -1,5 +1,9 @@
-"""From cells to float64: NaN for a value that was not sent, and BAD for text in place of a number."""
+"""From cells to float64: NaN for a value that was not sent, and BAD for text in place of a number.
 
+The text of all columns is handled as one series, so that a chunk costs the same however wide it is.
+"""
+
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -10,110 +14,146 @@ from driftwarden.connectors.files.table import text_of
 from driftwarden.errors import UserError
 from driftwarden.schemas.records import BAD
 
-_EITHER_WAY = r"^[+-]?[1-9]\d{0,2},\d{3}$"
-_UNDERSTOOD, _PROSE, _DAMAGED = range(3)
+_SAMPLE = 4000  # cells
+_ENOUGH = 100  # cells that show the decimal mark
+_WEAK = 0.2  # what 1.234 counts for a decimal point, where 1.23 counts as one
+_NO_CELLS = np.zeros((0, 2), int)
 
 
 class Converted(NamedTuple):
     values: np.ndarray  # rows x columns
-    prose: dict[str, np.ndarray]  # by column, the rows that hold neither a number nor a known status
-    damaged: dict[str, np.ndarray]  # those of them with digits in them
+    prose: np.ndarray  # the row and column of each cell that holds neither a number nor a known status
+    damaged: np.ndarray  # those of them with digits in them
 
 
 class Numbers:
-    """Converts the value columns of one table, and keeps what it learns about each between chunks."""
+    """Converts the value columns of one table, and keeps what it learns about them between chunks."""
 
     def __init__(self, decimal: str | None) -> None:
         self._given = decimal
-        self._marks: dict[str, str] = {}  # of the columns whose cells have shown theirs
-        self._units: dict[str, str | None] = {}
-        self._seen: dict[str, tuple[tuple | None, tuple[pl.Series, pl.Series]]] = {}
+        self._points, self._commas = Counter[str](), Counter[str]()  # by column, cells that show each mark
+        self._weak_points = 0
+        self._units: dict[str, str] = {}  # by column; "" for none
 
     @property
     def decimal(self) -> str:
-        return self._given or ("," if "," in self._marks.values() else ".")
+        points = self._points.total() + _WEAK * self._weak_points
+        return self._given or ("," if self._commas.total() > points else ".")
 
     def read(self, frame: pl.DataFrame) -> Converted:
-        numbers = frame.cast(pl.Float64, strict=False)
-        counts = zip(frame.columns, numbers.null_count().row(0), frame.null_count().row(0), strict=True)
-        unread = [name for name, after, before in counts if after > before]
-        for name in unread:
-            self._learn_mark(frame[name], numbers[name])
-        # Beside decimal commas, even 1.234 needs a second look.
-        again = frame.select(pl.selectors.string()).columns if self.decimal == "," else unread
-        converted = {name: self._convert(frame[name], numbers[name]) for name in again}
-        if converted:
-            numbers = pl.DataFrame([converted.get(column.name, [column])[0] for column in numbers])
-        values = numbers.to_numpy(order="c", writable=True)
+        columns = frame.get_columns()
+        worded = np.array([column.dtype == pl.String for column in columns])
+        text = [column for column, is_text in zip(columns, worded, strict=True) if is_text]
+        parsed, prose, damaged = (
+            self._from_text(text) if text else (np.zeros((frame.height, 0)), _NO_CELLS, _NO_CELLS)
+        )
+        if worded.all():
+            values = np.ascontiguousarray(parsed)
+        else:
+            blanks = [pl.lit(None, pl.Float64).alias(column.name) for column in text]
+            values = (
+                frame.with_columns(blanks).cast(pl.Float64, strict=False).to_numpy(order="c", writable=True)
+            )
+            values[:, worded] = parsed
+            for cells in (prose, damaged):
+                cells[:, 1] = np.flatnonzero(worded)[cells[:, 1]]
         if np.fmin.reduce(values, axis=None, initial=0) == -np.inf:
             values[values == -np.inf] = BAD
-        prose = {name: rows for name, (_, rows, _) in converted.items() if len(rows)}
-        return Converted(values, prose, {name: rows for name, (_, _, rows) in converted.items() if len(rows)})
+        return Converted(values, prose, damaged)
 
-    def _learn_mark(self, column: pl.Series, plain: pl.Series) -> None:
-        if self._given or column.name in self._marks:
-            return
-        cells = column.filter(plain.is_null() & column.is_not_null())
-        cells = cells.filter(cells.str.contains_any([",", "."])).head(500)
-        if not len(cells):
-            return
-        cells = _normalised(cells).str.replace(WITH_UNIT, "${1}")
-        point, comma = (cells.str.contains(written_with(mark)) for mark in ".,")
-        points, commas = (point & ~comma).sum(), (comma & ~point).sum()
-        if points or commas:
-            self._marks[cells.name] = "," if commas > points else "."
-
-    def _convert(self, column: pl.Series, plain: pl.Series) -> tuple[pl.Series, np.ndarray, np.ndarray]:
-        """The numbers, and the rows of prose and of damaged numbers. `plain` has those that float() reads."""
-        mark = self._marks.get(column.name, self.decimal)
+    def _from_text(self, columns: list[pl.Series]) -> Converted:
+        names, height = [column.name for column in columns], len(columns[0])
+        cells = pl.concat(columns, rechunk=False)
+        if self._points.total() + self._commas.total() + self._weak_points < _ENOUGH:
+            places = np.unique(np.linspace(0, len(cells) - 1, _SAMPLE).astype(int))
+            self._learn_marks(cells[places], places // height, names)
+        mark = self.decimal
+        plain = cells
         if mark == ",":
-            points = column.str.contains(".", literal=True)
-            if not points.any():
-                plain = column.str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-            elif self._given or column.filter(points).str.contains(written_with(",")).all():
-                plain = plain.set(points.fill_null(False), None)
-            # Otherwise the column has decimal points too, and 1.234 is one of those.
-        if plain.null_count() == column.null_count():
-            return plain, np.zeros(0, int), np.zeros(0, int)
-        rows = (plain.is_null() & column.is_not_null()).arg_true()
-        cells = column[rows]
-        distinct = cells.unique(maintain_order=True)
-        seen = (column.name, mark, *distinct) if len(distinct) < 10 else None
-        if seen is None or seen != self._seen.get(column.name, [None])[0]:  # most often just Bad again
-            self._seen[column.name] = seen, self._interpret(distinct, mark, plain)
-        values, kinds = self._seen[column.name][1]
-        codes = cells.cast(pl.Enum(distinct)).to_physical()
-        kind, places = kinds[codes].to_numpy(), rows.to_numpy()
-        return plain.scatter(rows, values[codes]), places[kind != _UNDERSTOOD], places[kind == _DAMAGED]
+            if "." in cells.str.join()[0]:  # here even 1.234 needs a second look
+                plain = cells.str.replace(".", "?", literal=True)
+            plain = plain.str.replace(",", ".", literal=True)
+        numbers = plain.cast(pl.Float64, strict=False)
+        values, prose, damaged = numbers.to_numpy(writable=True), _NO_CELLS, _NO_CELLS
+        if numbers.null_count() > cells.null_count():
+            places = (numbers.is_null() & cells.is_not_null()).arg_true().to_numpy().astype(int)
+            counts = np.array([column.count() for column in columns])
+            values[places], unknown, digits = self._interpret(cells[places], places // height, names, counts)
+            if self.decimal != mark:
+                return self._from_text(columns)
+            prose, damaged = (
+                np.column_stack(np.divmod(places[which], height)[::-1])
+                for which in (unknown, unknown & digits)
+            )
+        return Converted(values.reshape(-1, height).T, prose, damaged)
 
-    def _interpret(self, cells: pl.Series, mark: str, plain: pl.Series) -> tuple[pl.Series, pl.Series]:
-        """The values of distinct cells, and which are understood, prose or damaged."""
-        name, text = cells.name, _normalised(cells)
-        if name not in self._units and text.str.contains(r"\d").any():
-            units = text.str.extract(WITH_UNIT, 2).drop_nulls()
-            common = min(units.mode(), default=None)
-            most = len(units) > plain.count() and (units == common).sum() >= 0.8 * len(units)
-            self._units[name] = common if most else None
-        if unit := self._units.get(name):
-            text = text.str.strip_suffix(unit).str.strip_chars()
-        if not self._given and not self._marks and not (plain.fill_nan(None) % 1).sum():
-            doubtful = text.filter(text.str.contains(_EITHER_WAY))
-            if len(doubtful):
-                raise UserError(
-                    f"the comma of {doubtful[0]!r} in column {name!r} can mark decimals or thousands: "
-                    "give --decimal , or --decimal ."
-                )
-        digits = text.str.replace_all("[,' ]" if mark == "." else "[.' ]", "").str.replace(",", ".")
-        digits = digits.zip_with(text.str.contains(written_with(mark)).fill_null(False), text)
-        values = digits.cast(pl.Float64, strict=False)
-        words = text.fill_null("null").str.to_lowercase()
-        values = values.fill_null(words.replace_strict(WORDS, default=None, return_dtype=pl.Float64))
-        unknown = values.is_null() & ~words.str.contains(BAD_WORDS)
-        return values.fill_null(BAD), unknown.cast(pl.Int8) * (1 + words.str.contains(r"\d").cast(pl.Int8))
+    def _learn_marks(self, cells: pl.Series, columns: np.ndarray, names: list[str]) -> None:
+        marked = cells.str.contains_any([".", ","]).fill_null(False)
+        text, columns = (
+            _normalised(cells.filter(marked)).str.replace(WITH_UNIT, "${1}"),
+            columns[marked.to_numpy()],
+        )
+        point, comma = (text.str.contains(written_with(mark)).to_numpy() for mark in ".,")
+        self._points.update(names[at] for at in columns[point & ~comma])
+        self._commas.update(names[at] for at in columns[comma & ~point])
+        self._weak_points += np.count_nonzero(point & comma & text.str.contains(".", literal=True).to_numpy())
+
+    def _interpret(
+        self, cells: pl.Series, columns: np.ndarray, names: list[str], counts: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The values of cells that float() does not read, which are not understood, and which have digits."""
+        distinct = cells.unique(maintain_order=True)
+        codes = cells.cast(pl.Enum(distinct)).to_physical().to_numpy()
+        text = _normalised(distinct).fill_null("null")
+        words = text.str.to_lowercase()
+        values = words.replace_strict(WORDS, default=BAD, return_dtype=pl.Float64).to_numpy()[codes]
+        unknown = (values == BAD) & ~words.str.contains(BAD_WORDS).to_numpy()[codes]
+        digits = text.str.contains(r"\d|(?i)^[+-]?inf(inity)?$").to_numpy()[codes]
+        if digits.any():
+            if self._points.total() + self._commas.total() < _ENOUGH:
+                self._learn_marks(cells.filter(digits).head(_SAMPLE), columns[digits][:_SAMPLE], names)
+            units = text.str.extract(WITH_UNIT, 2).fill_null("").to_numpy()[codes]
+            bare = text.str.replace(WITH_UNIT, "${1}")
+            point, comma = (_parsed(bare, mark)[codes] for mark in ".,")
+            if not (self._given or self._points or self._commas):
+                doubtful = (abs(point) > abs(comma)).nonzero()[0]
+                if len(doubtful):
+                    raise UserError(
+                        f"the comma of {cells[int(doubtful[0])]!r} in column {names[columns[doubtful[0]]]!r} can "
+                        "mark decimals or thousands: give --decimal , or --decimal ."
+                    )
+            by_comma = np.array([self._mark_of(name) == "," for name in names])[columns]
+            numbers = np.where((by_comma & ~np.isnan(comma)) | np.isnan(point), comma, point)
+            read = ~np.isnan(numbers) & (
+                (units == "") | (units == self._own_units(units, columns, names, counts))
+            )
+            values[read], unknown[read] = numbers[read], False
+        return values, unknown, digits
+
+    def _mark_of(self, name: str) -> str:
+        points, commas = self._points[name], self._commas[name]
+        return self._given or ("," if commas > points else "." if points > commas else self.decimal)
+
+    def _own_units(
+        self, units: np.ndarray, columns: np.ndarray, names: list[str], counts: np.ndarray
+    ) -> np.ndarray:
+        """Each cell's column's unit: the one that most of its cells have. 900 W among kW is no number."""
+        with_unit = units != ""
+        for at in np.unique(columns[with_unit]):
+            if names[at] not in self._units:
+                [(unit, count)] = Counter(units[with_unit & (columns == at)]).most_common(1)
+                self._units[names[at]] = unit if count * 2 > counts[at] else ""
+        return np.array([self._units.get(name, "") for name in names], object)[columns]
+
+
+def _parsed(text: pl.Series, mark: str) -> np.ndarray:
+    digits = text.str.replace_all("[,' ]" if mark == "." else "[.' ]", "").str.replace_many(
+        [",", "d", "D"], [".", "e", "e"]
+    )
+    digits = digits.zip_with(text.str.contains(written_with(mark)), text.str.replace(r"[.,]", "?"))
+    return digits.cast(pl.Float64, strict=False).to_numpy()
 
 
 def _normalised(cells: pl.Series) -> pl.Series:
-    """With plain digits, spaces and signs, and Fortran's D exponent as an E."""
-    text = text_of(cells).str.replace_many(["\u2212", "\u2019", "²", "³"], ["-", "'", "\0", "\1"])
-    text = text.str.normalize("NFKC").str.replace_many(["\0", "\1"], ["²", "³"])
-    return text.str.replace(r"^([+-]) +", "${1}").str.replace(r"^([+-]?\d*\.\d+)[dD]([+-]\d+)$", "${1}e${2}")
+    """With plain digits, spaces and signs."""
+    return text_of(cells.str.normalize("NFKC")).str.replace_many(["\u2212", "\u2019"], ["-", "'"])

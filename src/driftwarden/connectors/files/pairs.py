@@ -15,6 +15,8 @@ from driftwarden.connectors.files.table import Chunk, Table, text_of
 def stack_pairs(table: Table, first: pl.DataFrame) -> Table | None:
     """The table as a long one, if its columns repeat time, value and perhaps quality."""
     sample = first.head(20)
+    if list(column_kinds(sample[:, :6]).values()).count("time") < 2:
+        return None
     kinds = column_kinds(sample)
     columns = [name for name, kind in kinds.items() if kind or not names.unnamed(name)]
     starts = [at for at, name in enumerate(columns) if kinds[name] == "time"]

@@ -112,26 +112,29 @@ class RowReader:
         else:
             new = (name for name in frame.columns if name not in layout.taken and name not in self.columns)
             self.columns |= dict.fromkeys(new, 0)
-            cells = frame[list(self.columns)]
+            by_name = frame.to_dict()
+            cells = pl.DataFrame([by_name[name] for name in self.columns])
         if not cells.width:
             raise UserError("no column holds values")
         values, prose, damaged = self.numbers.read(cells)
         if layout.tag:
             if not self.numeric.all():
                 self.numeric[series[np.isfinite(values[:, 0])]] = True
-            for rows in prose.values():
-                self.worded[series[rows]] = True
-            damaged = {name: rows[self.numeric[series[rows]]] for name, rows in damaged.items()}
+            self.worded[series[prose[:, 0]]] = True
+            damaged = damaged[self.numeric[series[damaged[:, 0]]]]
         else:
-            for name, count in zip(self.columns, cells.count().row(0), strict=True):
-                self.prose[name] += len(prose.get(name, ()))
-                self.columns[name] += count - len(prose.get(name, ()))
-            damaged = {name: rows for name, rows in damaged.items() if self.columns[name] > self.prose[name]}
-        for name, rows in damaged.items():
-            reason = f"{name!r} is not a number here, and counts as bad; the rest of the line is used"
-            rejects += [
-                reject(self._path, chunk.lines[row], reason, cells[name][row]) for row in rows.tolist()
+            words = np.bincount(prose[:, 1], minlength=cells.width).tolist()
+            for column, worded in zip(cells.get_columns(), words, strict=True):
+                self.prose[column.name] += worded
+                self.columns[column.name] += column.count() - worded
+            damaged = damaged[
+                np.array([count > self.prose[name] for name, count in self.columns.items()])[damaged[:, 1]]
             ]
+        for row, at in damaged.tolist():
+            reason = (
+                f"{cells.columns[at]!r} is not a number here, and counts as bad; the rest of the line is used"
+            )
+            rejects.append(reject(self._path, chunk.lines[row], reason, cells[row, at]))
         for name, judged in layout.quality.items():
             bad = self.qualities[name].bad(frame[name])
             if judged is None:

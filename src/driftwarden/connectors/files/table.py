@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import IO, NamedTuple, cast
 
@@ -79,16 +80,19 @@ class Codes:
             pl.concat_str(pl.all().cast(pl.String).fill_null(""), separator="\x1f")
         ).to_series()
         distinct = text.unique(maintain_order=True)
-        for cells in distinct:
-            if self._numbers.setdefault(cells, len(self.cells)) == len(self.cells):
-                self.cells.append(tuple(cells.split("\x1f", frame.width - 1)))
-        numbers = np.array([self._numbers[cells] for cells in distinct], np.int32)
+        known = len(self._numbers)
+        numbers = np.array(
+            [self._numbers.setdefault(row, len(self._numbers)) for row in distinct.to_list()], np.int32
+        )
+        self.cells += [
+            tuple(row.split("\x1f", frame.width - 1)) for row in islice(self._numbers, known, None)
+        ]
         return numbers[text.cast(pl.Enum(distinct)).to_physical().to_numpy()]
 
 
 def spread(frame: pl.DataFrame, rows: int) -> pl.DataFrame:
     """About this many rows, from all over the frame."""
-    return frame.gather_every(max(1, frame.height // rows))
+    return frame[np.arange(0, frame.height, max(1, frame.height // rows))]
 
 
 def text_of(column: pl.Series) -> pl.Series:

@@ -8,7 +8,7 @@ import polars as pl
 from driftwarden.connectors.files import names
 from driftwarden.connectors.files.cells import Kind
 from driftwarden.connectors.files.clock import kind_of
-from driftwarden.connectors.files.table import VALUE_PREFIX, spread, text_of
+from driftwarden.connectors.files.table import VALUE_PREFIX, text_of
 
 _PARTS = ("year|yyyy|yy|yr", "month|mm|mo", "day|dd|dy", "hour|hh|hr", "minute|mm|mn|min", "second|ss|sec")
 _CALENDAR = names.words("year month day hour minute second weekday dayofweek doy")
@@ -23,9 +23,9 @@ def steps_of(column: pl.Series) -> np.ndarray:
 
 
 class TimeColumns:
-    def __init__(self, first: pl.DataFrame, kinds: dict[str, Kind]) -> None:
+    def __init__(self, first: pl.DataFrame, sample: pl.DataFrame, kinds: dict[str, Kind]) -> None:
         """`kinds` has the columns to choose from."""
-        self._first, self._sample = first, spread(first, 100)
+        self._first, self._sample = first, sample
         self._kinds = {name: kind for name, kind in kinds.items() if not name.startswith(VALUE_PREFIX)}
         self._tells = {name: kind_of(self._sample[name]) for name in self._kinds if self._may_be_time(name)}
 
