@@ -72,6 +72,7 @@ def new_memory(n_tags: int) -> Memory:
     memory = Memory(np.zeros(n_tags, READING), np.zeros((groups, 3, 2 * slots), np.float32))
     memory.readings["value"] = np.nan
     memory.inputs[:, 1] = 1
+    memory.inputs[-1, 1].reshape(2, slots)[:, slots - (groups * slots - n_tags) :] = 0  # spare slots
     return memory
 
 
@@ -158,20 +159,30 @@ def disregard(memory: Memory) -> None:
             inputs[group, 0, slot] = inputs[group, 0, slot + slots]
 
 
+@kernel(_nrt=False, fastmath={"reassoc", "contract"})
+def _multiply(weights: np.ndarray, levels: np.ndarray, sums: np.ndarray, count: int) -> None:
+    """The first `count` of weights @ levels. Four at a time share the loads; the last four may overlap."""
+    for start in range(0, count, 4):
+        a = b = c = d = np.float32(0)
+        i, j, k, m = start, min(start + 1, count - 1), min(start + 2, count - 1), min(start + 3, count - 1)
+        for column in range(len(levels)):
+            level = levels[column]
+            a, b = a + weights[i, column] * level, b + weights[j, column] * level
+            c, d = c + weights[k, column] * level, d + weights[m, column] * level
+        sums[i], sums[j], sums[k], sums[m] = a, b, c, d
+
+
 @kernel(inline="always")
 def _explain(weights: np.ndarray, inputs: np.ndarray, group: int) -> None:
     """Multiplies the levels by the weights, and moves unknown levels to their conditional means.
 
     That is Gauss-Seidel from the last row's values. What it leaves unsolved is what matters least.
     """
-    size = inputs.shape[2]
-    for i in range(size):
-        inputs[group, 2, i] = 0
+    size, unknown = inputs.shape[2], False
     for k in range(size):
-        level = inputs[group, 0, k]
-        for i in range(size):
-            inputs[group, 2, i] += level * weights[group, k, i]
-    for _ in range(_SWEEPS):
+        unknown |= inputs[group, 1, k] != 0
+    _multiply(weights[group], inputs[group, 0], inputs[group, 2], size if unknown else size // 2)
+    for _ in range(_SWEEPS * unknown):
         moved = False
         for k in range(size):
             if inputs[group, 1, k] and abs(inputs[group, 2, k]) > 0.01:

@@ -28,7 +28,7 @@ from driftwarden.models.residuals import FRESH, READING, Trace
 _MEMBERS = 64
 _MOST_SAMPLES = 4000
 _BLOCKS = 8
-_WHITE = np.array([rate / (2 - rate) for rate in RATES])  # each view's share of white noise's variance
+_WHITE = RATES / (2 - RATES)  # each view's share of white noise's variance
 _ROOT_VARIANCE = 2 / 9  # the cube root of a squared normal is close to normal, with this variance
 _LEAST_SPREAD = 1.5  # a smaller rise in a residual's deviation is never a drift
 _STUDENT = 0.3  # with this weight on the unknown variance, a stationary series gets about Student's quantile

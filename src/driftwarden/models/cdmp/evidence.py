@@ -16,10 +16,11 @@ LEVEL, SLOW_LEVEL, FAST, SLOW, SPREAD, SLOW_SPREAD = range(6)
 VIEWS = JOINT = 6  # the last axis is the SLOW views of all tags together
 AXES = 7
 SIGNATURE_VIEWS = (SLOW_LEVEL, SLOW, SLOW_SPREAD)
-RATES = (1 / 4, 1 / 16, 1 / 4, 1 / 16, 1 / 16, 1 / 64)
-CLIP = 4.5  # a residual counts up to this
-_SATURATION = (1.6, 1.6, 1.6, 1.6, 1.6, 1.35)  # in limits
-_FADE = 1 / 64  # of a missing tag's views, per row
+RATES = np.array([1 / 4, 1 / 16, 1 / 4, 1 / 16, 1 / 16, 1 / 64], np.float32)
+CLIP = np.float32(4.5)  # a residual counts up to this far from its slow view
+_SATURATION = np.array([1.6, 1.6, 1.6, 1.6, 1.6, 1.35], np.float32)  # in limits
+_LEVEL_CLIP = np.float32(1.8)  # in limits
+_ZERO, _ONE, _FADING = np.float32(0), np.float32(1), np.float32(1 / 4)  # paces; the last is a missing tag's
 _PARDON_GAP = 16  # one wild row in so many is skipped
 
 WATCH = np.dtype(
@@ -52,20 +53,20 @@ class Evidence(NamedTuple):
 @kernel(_nrt=False)
 def weigh_levels(evidence: Evidence, readings: np.ndarray, in_episode: bool) -> None:
     gauge = evidence.gauge[0]
-    strongest = slow = misfit = 0.0
+    quick = slow = misfit = _ZERO
     for j in range(len(readings)):
         watch, reading = evidence.watches[j], readings[j]
-        level, pace = reading.level, 1.0
-        shown = in_episode and abs(watch.views[SLOW_LEVEL]) > watch.limits[SLOW_LEVEL]
+        level, pace = reading.level, _ONE
         if reading.kind == MISSING:
-            level, pace = 0.0, _FADE / RATES[SLOW]
-        elif reading.kind == FROZEN and abs(level) < watch.far and not shown:
-            level = 0.0
-        share = abs(_advance(watch, SLOW_LEVEL, _within(level, 1.8 * watch.limits[SLOW_LEVEL]), pace))
-        slow = max(slow, share)
-        share = abs(_advance(watch, LEVEL, _within(level, 1.8 * watch.limits[LEVEL]), pace))
-        strongest, misfit = max(strongest, share), misfit + share * share
-    gauge.shares[LEVEL], gauge.shares[SLOW_LEVEL], gauge.misfit = strongest, slow, misfit
+            level, pace = _ZERO, _FADING
+        elif reading.kind == FROZEN and abs(level) < watch.far:
+            shown = in_episode and abs(watch.views[SLOW_LEVEL]) > watch.limits[SLOW_LEVEL]
+            level = level if shown else _ZERO
+        bounded = _within(level, _LEVEL_CLIP * watch.limits[SLOW_LEVEL])
+        slow = max(slow, abs(_advance(watch, SLOW_LEVEL, bounded, pace)))
+        share = abs(_advance(watch, LEVEL, _within(level, _LEVEL_CLIP * watch.limits[LEVEL]), pace))
+        quick, misfit = max(quick, share), misfit + share * share
+    gauge.shares[LEVEL], gauge.shares[SLOW_LEVEL], gauge.misfit = quick, slow, misfit
 
 
 @kernel(_nrt=False)
@@ -77,24 +78,26 @@ def weigh_residuals(evidence: Evidence, readings: np.ndarray) -> bool:
         gauge.wary = _PARDON_GAP
         return False
     gauge.wary = max(gauge.wary - 1, 0)
-    fast = slow = spread = slow_spread = joint = 0.0
+    quick = slow = spread = slow_spread = joint = _ZERO
     for j in range(len(readings)):
         watch, reading = evidence.watches[j], readings[j]
-        residual, excess, pace = 0.0, 0.0, 2.0 if wild and skipped else 1.0
+        residual, excess, pace = _ZERO, _ZERO, _ONE
         if reading.kind == FRESH and not np.isnan(reading.residual):
             surprise = _within(reading.residual - watch.views[SLOW], CLIP)
-            residual, excess = watch.views[SLOW] + surprise, surprise * surprise - 1
+            residual = watch.views[SLOW] + surprise
+            excess = np.square(min(abs(surprise), abs(residual))) - _ONE  # neither a shift nor its end is spread
+            pace = _ONE + _ONE if wild and skipped else _ONE
         elif reading.kind == HELD:
-            pace = 0.0
+            pace = _ZERO
         elif reading.kind != FROZEN:
-            pace = _FADE / RATES[SLOW]
-        fast = max(fast, abs(_advance(watch, FAST, residual, pace)))
+            pace = _FADING
+        quick = max(quick, abs(_advance(watch, FAST, residual, pace)))
         share = _advance(watch, SLOW, residual, pace)
         slow, joint = max(slow, abs(share)), joint + share * share
-        slow_spread = max(slow_spread, _advance(watch, SLOW_SPREAD, excess, pace))
         spread = max(spread, _advance(watch, SPREAD, excess, pace))
-    gauge.shares[FAST], gauge.shares[SLOW], gauge.shares[SPREAD] = fast, slow, spread
-    gauge.shares[SLOW_SPREAD] = slow_spread
+        slow_spread = max(slow_spread, _advance(watch, SLOW_SPREAD, excess, pace))
+    gauge.shares[FAST], gauge.shares[SLOW] = quick, slow
+    gauge.shares[SPREAD], gauge.shares[SLOW_SPREAD] = spread, slow_spread
     gauge.shares[JOINT] = np.sqrt(joint / gauge.joint_limit)
     return True
 
@@ -131,9 +134,9 @@ def _within(value: float, bound: float) -> float:
 
 @kernel(inline="always")
 def _is_wild(watches: np.ndarray, readings: np.ndarray) -> bool:
-    count, total, largest = 0, 0.0, 0.0
+    count, total, largest = 0, _ZERO, _ZERO
     for j in range(len(readings)):
-        square = (readings[j].residual - watches[j].views[SLOW]) ** 2
+        square = np.square(readings[j].residual - watches[j].views[SLOW])
         if readings[j].kind == FRESH and square >= 0:
             count, total, largest = count + 1, total + square, max(largest, square)
     return largest > CLIP * CLIP or total > 2 * count + 16
