@@ -23,9 +23,12 @@ def milliseconds(time: datetime) -> float:
 def asset_row(
     asset: str, story: Story, truth: Sequence[Truth] = (), stale: bool = False, latest: int | None = None
 ) -> View:
-    """With `latest`, only so many episodes are listed."""
+    """With `latest`, only so many episodes are listed, and those that are open."""
     status = story.status
-    episodes = [episode_outline(episode) for episode in list(story.episodes.values())[-(latest or 0) :]]
+    first = len(story.episodes) - latest if latest else 0
+    episodes = [
+        episode_outline(own) for n, own in enumerate(story.episodes.values()) if n >= first or own.is_open
+    ]
     times = [time for episode in episodes for time in (episode["onset"], episode["latest"])]
     times += [milliseconds(status.time)] if status else []
     for envelope in (story.curves, story.diagnoses):

@@ -50,8 +50,11 @@ class LiveFleet:
                 for asset, story in recorder.stories.items():
                     if asset != FLEET:
                         rows.append(self._row(asset, story, replay, _EPISODES_PER_ROW))
-                        recent += [episode | marks | {"asset": asset} for episode in rows[-1]["episodes"]]
-            recent.sort(key=lambda episode: (episode["replay"], -episode["detected"]))
+                        for episode in rows[-1]["episodes"]:  # the table's strips need no words
+                            recent.append(
+                                {"asset": asset, "message": episode.pop("message"), **episode, **marks}
+                            )
+            recent.sort(key=lambda episode: (episode["replay"], not episode["open"], -episode["detected"]))
             return {
                 "live": True,
                 "source": self.source,

@@ -9,7 +9,7 @@ from driftwarden.schemas.outputs import Alert, Diagnosis, Reject, Status
 from driftwarden.schemas.records import Record, Rows
 
 MOST_CELLS = 4_000_000
-"""Buckets times tags over the whole fleet, at 24 bytes each. A larger fleet gets coarser curves."""
+"""Buckets times tags and classes over the whole fleet, at 24 bytes each. A larger fleet gets coarser curves."""
 
 FEWEST_BUCKETS = 128
 MOST_CLOSEUPS = 400
@@ -48,7 +48,10 @@ class Recorder:
                 elif isinstance(record, Reject):
                     self._add_reject(record)
             for asset, own in diagnoses.items():
-                self.story(asset).add_diagnoses(own)
+                story = self.story(asset)
+                known = story.columns
+                story.add_diagnoses(own)
+                self._share_memory(story.columns - known)
             for story, episode in raised:
                 self._look_closely(story, episode)
             for story in with_rows:
@@ -61,14 +64,17 @@ class Recorder:
 
     def _add_rows(self, rows: Rows) -> Story:
         story = self.story(rows.asset)
-        known = len(story.curves.columns)
+        known = story.columns
         story.add_rows(rows)
-        self._columns += len(story.curves.columns) - known
+        self._share_memory(story.columns - known)
+        return story
+
+    def _share_memory(self, new_columns: int) -> None:
+        self._columns += new_columns
         while self._columns * self._buckets > MOST_CELLS and self._buckets > FEWEST_BUCKETS:
             self._buckets //= 2
             for other in self.stories.values():
                 other.thin(self._buckets)
-        return story
 
     def _look_closely(self, story: Story, episode: Episode) -> None:
         wanted = episode.closeup is None and episode.steps[0].tags and story.curves.rows

@@ -87,6 +87,10 @@ class Story:
         self._recent: deque[Rows] = deque()
         self._recent_rows = 0
 
+    @property
+    def columns(self) -> int:
+        return len(self.curves.columns) + len(self.diagnoses.columns)
+
     def add_rows(self, rows: Rows) -> None:
         self.gaps += rows.after_gap and self.curves.rows > 0
         self.curves.add(rows.tags, rows.times, rows.values)

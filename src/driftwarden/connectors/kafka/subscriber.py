@@ -73,6 +73,7 @@ class Subscriber:
             "enable.partition.eof": True,
             "auto.offset.reset": "earliest",
             "fetch.wait.max.ms": 100,
+            "log_level": 2,  # else each failed connection is logged, many times a second
             "queued.max.messages.kbytes": 16384,
             "reconnect.backoff.max.ms": 2000,
             "session.timeout.ms": 10_000,  # bounds the wait for a last commit

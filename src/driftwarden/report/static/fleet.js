@@ -73,7 +73,7 @@ function fleetTable(view, rows, chosen) {
 
 function recentSection(view, paging) {
   const outages = view.outages.map((outage) => ({ ...outage, asset: null }));
-  const episodes = [...(view.recent ?? []), ...outages].sort((a, b) => a.replay - b.replay || b.detected - a.detected);
+  const episodes = [...(view.recent ?? []), ...outages].sort((a, b) => a.replay - b.replay || b.open - a.open || b.detected - a.detected);
   const line = (episode) => [
     clock(episode.detected),
     episode.asset === null ? element("span", { title: episode.assets.join(", ") }, counted(episode.assets.length, "asset")) : assetLink(episode),
@@ -83,7 +83,7 @@ function recentSection(view, paging) {
   ];
   const columns = ["Detected|.tight", "Asset|.name", "Kind|.tight", "Message", "|.tight"];
   if (!episodes.length) return [];
-  return [element("h2", view.live ? "Recent episodes" : "Outages"), paged(episodes, (some) => table(columns, some.map(line)), paging)];
+  return [element("h2", view.live ? "Open and recent episodes" : "Outages"), paged(episodes, (some) => table(columns, some.map(line)), paging)];
 }
 
 function rejectsSection({ count, reasons }, paging) {
