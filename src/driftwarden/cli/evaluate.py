@@ -14,7 +14,7 @@ from driftwarden.schemas.times import SECOND, Duration, iso, to_micros
 if TYPE_CHECKING:
     from driftwarden.simulators.scoring import ClassScore, Outcome, Score
 
-T = TypeVar("T")
+T = TypeVar("T", Alert, Diagnosis, Status)
 _SHOWN = 30
 
 
@@ -59,7 +59,7 @@ def main(args: argparse.Namespace) -> None:
         for entry in read_truth(args.truth)
         for asset in ([entry.asset] if entry.asset else assets)
     ]
-    if truth and assets and not {entry.asset for entry in truth} & set(assets):
+    if truth and status and not {entry.asset for entry in truth} & set(assets):
         raise UserError(
             f"the truth is about other assets ({truth[0].asset!r}) than the results ({assets[0]!r})"
         )
@@ -115,6 +115,8 @@ def _read(path: Path | None, kind: type[T]) -> list[T]:
             records += [decoder.decode(line)] if line.strip() else []
         except msgspec.DecodeError as error:
             raise UserError(f"{path}, line {number}: not a valid {kind.__name__.lower()}: {error}") from error
+        if records and records[-1].time.tzinfo is None:
+            raise UserError(f"{path}, line {number}: the time needs a zone, such as Z for UTC")
     return records
 
 

@@ -156,7 +156,9 @@ def _count(text: str) -> int:
 
 def _speed(args: argparse.Namespace, scenario: "Scenario") -> float | None:
     if args.out:
-        raise UserError("a stream goes to a file (--out) or to Kafka (--brokers), not to both")
+        raise UserError(
+            "a stream goes to a file (--out) or to Kafka (--brokers, --speed, --rate), not to both"
+        )
     if args.rate and "speed" in args:
         raise UserError("give --speed or --rate, not both")
     if args.rate:
