@@ -22,6 +22,13 @@ from driftwarden.stages.chain import Chain
 from driftwarden.stages.settings import AssetSettings
 
 SEED = 2718  # not one that the detector was developed on
+TYPES = ("abrupt", "incremental", "recurrent")
+FAULT_KINDS = {
+    "Step": (1, 2, 4, 5, 6, 7),
+    "Random variation": (8, 10, 11, 12),
+    "Slow drift": (13,),
+    "Sticking valve": (14,),
+}
 
 
 def speed():
@@ -117,13 +124,14 @@ def scored(machines, seed=SEED):
 def detection():
     plants = preset("tep", SEED, assets=60)
     rigs = [replace(rig, rate=12_800) for rig in preset("bearing", SEED, assets=20)]
-    rows = []
+    rows, outcomes = [], []
     for name, machines in (
         ("60 plants", plants),
         ("20 rigs at 12.8 kHz", rigs),
         ("2 rigs at 102.4 kHz", preset("bearing", SEED, 2)),
     ):
         result = scored(machines)
+        outcomes += result.outcomes
         shares = 100 * result.found / result.events, 100 * result.typed_right / max(result.typed, 1)
         delay = result.median_delay * SECOND / machines[0].step
         rows.append(
@@ -135,6 +143,18 @@ def detection():
         "an abrupt, an incremental and a recurrent drift. A raise after a drift has ended counts as false, "
         "even while the plant is still settling.",
         ["Machines", "Drifts", "Found, %", "Typed right, %", "Median delay, rows", "False episodes"],
+        rows,
+    )
+    rows = []
+    for kind, numbers in FAULT_KINDS.items():
+        own = [one for one in outcomes if one.truth.label in [f"idv{number}" for number in numbers]]
+        groups = [[one.is_typed_right for one in own if one.truth.drift_type == name] for name in TYPES]
+        rows.append([kind, *(f"{group.count(True)} of {len(group)}" for group in groups)])
+    table(
+        "The plants' drifts typed right, by kind of fault",
+        "The truth says how a disturbance was switched on. Where the disturbance itself wanders for hours, "
+        "or the plant answers slowly, the tags need not show that.",
+        ["Kind", *map(str.capitalize, TYPES)],
         rows,
     )
     rows = []
