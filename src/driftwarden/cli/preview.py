@@ -3,9 +3,10 @@
 import time
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from driftwarden.cli.lines import describe
 from driftwarden.cli.settings import Settings
@@ -20,12 +21,12 @@ _SHOWN_VALUES = 8
 _SHOWN_ROWS = 1000
 
 
-class _Message(NamedTuple):
+class _Message(Struct):
     offset: int
     key: bytes | None
     value: bytes | None
     headers: Any
-    timestamp: int
+    timestamp: int | None
     partition: int
 
 
@@ -102,7 +103,7 @@ def _latest(topic: str, count: int, settings: Settings) -> list[_Message]:
         consumer.close()
     if ends and not messages:
         raise UserError(f"the topic {topic} gave no message within {_PATIENCE} seconds")
-    return sorted(messages, key=lambda message: message.timestamp)[-count:]
+    return sorted(messages, key=lambda message: message.timestamp or 0)[-count:]
 
 
 def record_lines(records: Iterable[Record]) -> Iterator[str]:
@@ -119,7 +120,8 @@ def record_lines(records: Iterable[Record]) -> Iterator[str]:
         elif isinstance(record, Label):
             ends = (("from", record.start), ("to", record.end), ("reported", record.reported))
             when = " ".join(f"{word} {iso(time)}" for word, time in ends if time is not None)
-            yield f"  {record.id}  {record.asset or 'any asset'}  {record.label or 'withdrawn'}  {when}".rstrip()
+            what = f"{record.asset or 'any asset'}  {record.label or 'withdrawn'}"
+            yield f"  {record.id}  {what}  {when}".rstrip()
 
 
 def _rows(samples: Samples) -> Iterator[str]:

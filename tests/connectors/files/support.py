@@ -30,6 +30,7 @@ def lines(template):
             t=time,
             local=time - timedelta(hours=5),
             s=int(time.timestamp()),
+            second=int(time.timestamp()) % 86400,
             days=time.timestamp() / 86400 + 25569,
             a=a,
             b=b,

@@ -148,6 +148,8 @@ def test_quality_of_one_tag_leaves_the_others(tmp_path):
         (b"name,town\nAda,Leeds\nBo,York\n", "no column holds numbers"),
         (bytes(range(256)) * 9, "is not CSV"),
         (CLEAN.encode("utf-16-le"), "--encoding"),
+        (("time,temp\n" + lines("{t:%Y-%m-%d %H:%M},{B}")).encode(), "3 cells but the header has 2"),
+        ("".join(f"time,{tag}\n" + lines("{s},{a}") for tag in "ab").encode(), "line 32 begins a table"),
         (b"PK\3\4....", "archive"),
         (b"PAR1....", "cannot be read"),
         (b"Obj\1....", "cannot be read"),

@@ -97,7 +97,8 @@ SHAPES = {
         long("{t:%m/%d/%Y,%H:%M:%S},  0,TAG      ,   VALUE, , "),
     ),
     "RSLogix trend": (
-        '"Controller Name:","L1"\n"Trend Tags:",2\n"Start Time:",3/14/2024,22:00:00;000\n\n"Header:",Date,Time,"temp","flow"\n',
+        '"Controller Name:","L1"\n"Trend Tags:",2\n"Start Time:",3/14/2024,22:00:00;000\n\n'
+        '"Header:",Date,Time,"temp","flow"\n',
         "Data,{t:%m/%d/%Y},{t:%H:%M:%S};000,{a},{b}",
     ),
     "Graphtec": (
@@ -110,6 +111,14 @@ SHAPES = {
         '"{t:%m/%d/%Y %H:%M:%S}.000","{a}","{b}"',
     ),
     "ThingSpeak": ("created_at,entry_id,temp,flow\n", ISO + " UTC,{n},{a},{b}"),
+    "InfluxDB pivoted": (",result,table,_time,_measurement,temp,flow\n", ",,0," + ISO + ",m,{a},{b}"),
+    "long title": ("".join(f"Setting {n},{n}\n" for n in range(12)) + "\ntime,temp,flow\n", PLAIN),
+    "date and seconds": ("date,time,temp,flow\n", "{t:%Y-%m-%d},{second},{a},{b}"),
+    "date and HHMM": ("date,time,temp,flow\n", "{t:%Y-%m-%d},{t:%H%M},{a},{b}"),
+    "date, time and the export's": (
+        "Exported,Date,Time,temp,flow\n",
+        "2025-01-01 08:00,{t:%Y-%m-%d,%H:%M},{a},{b}",
+    ),
     "InfluxDB 1": ("name,time,temp,flow\n", "line,{s}000000000,{a},{b}"),
     "GE Historian": (
         "[Data]\nTagname,TimeStamp,Value,DataQuality\n",

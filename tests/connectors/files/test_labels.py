@@ -31,10 +31,13 @@ def read(tmp_path, text, name="labels.csv", **settings):
     "text",
     [
         "id,asset,start,end,label\nWO-1,pump,2024-03-14T08:30:00Z,2024-03-15,seal leak\n",
-        "\ufeffWork orders\n\nWork Order;Equipment;From;To;Failure mode;Notes\nWO-1;pump;14.03.2024 08:30;15.03.2024;seal leak\n;;;\n",
-        'Label,Start Date,Start Time,End Date,End Time,Machine,WO,Text\nseal leak,3/14/24,8:30 AM,3/15/24,,pump,WO-1,"a,\nb"\n',
+        "\ufeffWork orders\n\nWork Order;Equipment;From;To;Failure mode;Notes\n"
+        "WO-1;pump;14.03.2024 08:30;15.03.2024;seal leak\n;;;\n",
+        "Label,Start Date,Start Time,End Date,End Time,Machine,WO,Text\n"
+        'seal leak,3/14/24,8:30 AM,3/15/24,,pump,WO-1,"a,\nb"\n',
         "id\tasset\tstart\tend\tlabel\n WO-1 \tpump\t45365.354166667\t45366\t seal  leak \n",
-        '{"id":"WO-1","asset":"pump","start":"2024-03-14T09:30:00+01:00","end":"2024-03-15","label":"seal leak"}',
+        '{"id":"WO-1","asset":"pump","start":"2024-03-14T09:30:00+01:00",'
+        '"end":"2024-03-15","label":"seal leak"}',
     ],
 )
 def test_one_work_order_as_people_write_it(tmp_path, text):
@@ -47,7 +50,8 @@ def test_a_bare_end_date_ends_with_the_local_day(tmp_path):
 
 
 def test_reported_times_and_withdrawals(tmp_path):
-    text = "id,asset,start,end,label,reported,withdrawn\n1,a,2024-03-14,,leak,2024-03-20,\n1,a,,,,2024-03-21,\n2,a,,,leak,,yes\n"
+    text = "id,asset,start,end,label,reported,withdrawn\n1,a,2024-03-14,,leak,2024-03-20,\n"
+    text += "1,a,,,,2024-03-21,\n2,a,,,leak,,yes\n"
     labels = read_labels(write(tmp_path, text), FileSettings())
     assert [(label.id, label.label, label.reported and iso(label.reported)[:10]) for label in labels] == [
         ("1", "leak", "2024-03-20"),

@@ -149,6 +149,17 @@ def test_a_second_machine_far_down_the_file_is_kept_apart(tmp_path, small_chunks
     assert read.series == expected(asset="A") | expected(asset="B")
 
 
+def test_sensors_that_never_share_a_time_are_kept_apart(tmp_path):
+    rows = lines(ISO + ",7,temp,{a}\n{t:%Y-%m-%dT%H:%M}:01Z,8,temp,{b}")
+    read = Read(write(tmp_path, f"time,sensor_id,metric,value\n{rows}"))
+    assert (read.values("temp", "7"), read.values("temp", "8")) == (TEMP, FLOW)
+
+
+def test_running_hours_are_not_taken_for_spreadsheet_days(tmp_path):
+    read = Read(write(tmp_path, "Run Time,Date,Time,temp\n" + lines("{days},{t:%Y-%m-%d,%H:%M},{a}")))
+    assert read.series["pump", "temp"] == expected()["pump", "temp"] and ("pump", "Run Time") in read.series
+
+
 def test_columns_by_setting(tmp_path):
     rows = lines("x,{s}," + ISO + ",pump,temp,{a},{b}")
     path = write(tmp_path, f"a,time,b,c,d,e,f\n{rows}")

@@ -1,7 +1,7 @@
 """Readers of recorded files.
 
-A format (`delimited`, `formats`, `messages`) gives a `Table`. `layout` finds what its columns are,
-`clock`, `numbers` and `quality` convert them, and `spool` puts the rows in time order.
+`formats` opens a file as a `Table`, and `layout` finds what its columns are. `rows` converts them through
+`clock`, `numbers` and `quality`. `spool` puts the rows in time order, and `source` gives them their names.
 """
 
 from importlib import import_module

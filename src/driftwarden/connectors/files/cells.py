@@ -43,7 +43,7 @@ def kind_of_cell(cell: str) -> Kind:
 
 
 def usual_kind(cells: Iterable[str]) -> Kind:
-    """What most cells of a column are. States and values with units count as numbers, and `Bad` does not count."""
+    """What most cells are. States and values with units count as numbers, and `Bad` does not count."""
     kinds, statuses = Counter[Kind](), 0
     for cell in map(str.strip, cells):
         kind = kind_of_cell(cell)

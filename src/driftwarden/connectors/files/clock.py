@@ -1,9 +1,8 @@
 """From a table's time columns to microseconds in UTC."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from itertools import chain
-from typing import Any
 
 import numpy as np
 import polars as pl
@@ -22,7 +21,7 @@ START = 946_684_800 * SECOND
 _EARLIEST, _LATEST = -70 * 365 * DAY, 230 * 365 * DAY
 _EXCEL = -25_569 * DAY
 # For each way of counting: microseconds per unit, its zero, and the range by which it is recognised.
-_COUNTS = {
+COUNTS = {
     "excel": (DAY, _EXCEL, 29_000, 66_000),
     "s": (SECOND, 0, 3e8, 4e9),
     "wincc": (DAY // 10**6, _EXCEL, 2.9e10, 6.6e10),
@@ -51,11 +50,11 @@ def kind_of(column: pl.Series) -> str | None:
     middle = np.median(numbers)
     if cells.str.contains(r"^(19|20)\d\d(0\d|1[012])[0-3]\d([0-2]\d[0-5]\d([0-5]\d)?)?$").all():
         return "date"
-    for kind, (_, _, low, high) in _COUNTS.items():
+    for kind, (_, _, low, high) in COUNTS.items():
         if low <= middle < high and kind != "excel":
             return kind
     # Spreadsheet days look like elapsed seconds, which however begin near zero or say so in their name.
-    days = _COUNTS["excel"][2] <= np.quantile(numbers, 0.02) and middle < _COUNTS["excel"][3]
+    days = COUNTS["excel"][2] <= np.quantile(numbers, 0.02) and middle < COUNTS["excel"][3]
     return "excel" if days and _elapsed_unit(column.name) in (None, DAY) else "elapsed"
 
 
@@ -81,15 +80,17 @@ def _counted(column: pl.Series, unit: float, zero: int) -> np.ndarray:
     return (micros.cast(pl.Int64, strict=False) + zero).fill_null(NO_TIME).to_numpy(writable=True)
 
 
-def _clock_of(numbers: pl.Series, largest: Any) -> pl.Series:
-    """Times of day as text, from fractions of a day, hours, or the digits of HHMM or HHMMSS."""
+def _reader_of_clock(first: pl.Series) -> Callable[[pl.Series], pl.Series]:
+    """To microseconds from times of day that are numbers: parts of a day, hours, seconds or HHMM(SS)."""
+    numbers = first.drop_nulls().to_numpy()
+    largest = numbers.max()
     if largest <= 24:
-        seconds = (numbers * (86_400 if largest < 1 else 3600)).round().cast(pl.Int32, strict=False)
-        numbers = seconds // 3600 * 10_000 + seconds // 60 % 60 * 100 + seconds % 60
-    elif largest <= 2400:
-        numbers = numbers * 100
-    digits = numbers.cast(pl.Int32, strict=False).cast(pl.String).str.zfill(6)
-    return digits.str.replace(r"^(..)(..)", "${1}:${2}:")
+        return lambda clock: (clock * ((DAY if largest < 1 else HOUR) / 1000)).round() * 1000
+    if np.any((numbers % 100 >= 60) | (numbers // 100 % 100 >= 60) | (numbers % 1 > 0)):
+        return lambda clock: clock * SECOND
+    if largest <= 2400:
+        return lambda clock: clock // 100 * HOUR + clock % 100 * MINUTE
+    return lambda clock: clock // 10_000 * HOUR + clock // 100 % 100 * MINUTE + clock % 100 * SECOND
 
 
 class Clock:
@@ -113,15 +114,18 @@ class Clock:
         self._last: dict[int, tuple[int, bool]] = {}  # of a series in a repeated hour: time, second pass
         self._days, self._of_day = 0, None
         self._met_local = False
-        self._kind = kind_of(spread(first[columns], 100).to_series()) if len(columns) == 1 else "date"
+        self._of_clock: Callable[[pl.Series], pl.Series] | None = None  # a time of day to add to a bare date
         if not columns:
             return
+        self._kind = kind_of(spread(first[columns], 100).to_series()) if len(columns) < 3 else "date"
         if len(columns) == 2:
-            self._serial_dates = kind_of(spread(first[columns], 100).to_series()) == "excel"
-            clocks = _numbers(first[columns[1]].cast(pl.String))
-            self._largest_clock = clocks.max() if clocks.count() * 2 > len(clocks) else None
+            clocks = _numbers(first[columns[1]].cast(pl.String)).fill_nan(None)
+            if clocks.count() * 2 > len(clocks):
+                self._of_clock = _reader_of_clock(clocks)
+            elif self._kind == "excel":
+                raise UserError(f"format the dates in column {columns[0]!r} as dates, and export again")
         if settings.time_format:
-            self._kind = settings.time_format if settings.time_format in _COUNTS else "format"
+            self._kind = settings.time_format if settings.time_format in COUNTS else "format"
         if self._kind is None:
             example = text_of(first[columns[0]]).drop_nulls().first()
             raise UserError(f"cannot read {example!r} in column {columns[0]!r} as a time: give --time-format")
@@ -149,13 +153,13 @@ class Clock:
             return START + self._row_numbers(series) * self._settings.period
         times, local = self._as_written(self._cells(frame))
         readable = (times > _EARLIEST) & (times < _LATEST)
+        if self._of_clock:
+            added = self._of_clock(_numbers(frame[self._columns[1]])).round().cast(pl.Int64, strict=False)
+            readable &= added.is_between(0, 366 * DAY).fill_null(False).to_numpy()
+            times += added.fill_null(0).to_numpy()
         if self._milliseconds:
-            times += (
-                (_numbers(frame[self._milliseconds]) * 1000)
-                .cast(pl.Int64, strict=False)
-                .fill_null(0)
-                .to_numpy()
-            )
+            added = _numbers(frame[self._milliseconds]).clip(0, 999) * 1000
+            times += added.cast(pl.Int64, strict=False).fill_null(0).to_numpy()
         if day_ends is not None:
             times[day_ends & local & (times % DAY == 0)] += DAY - 1
         if np.any(local):
@@ -165,7 +169,7 @@ class Clock:
 
     def _cells(self, frame: pl.DataFrame) -> pl.Series:
         parts = [frame[column] for column in self._columns]
-        if len(parts) == 1:
+        if len(parts) == 1 or self._of_clock:
             keep = self._kind != "date" or parts[0].dtype.is_temporal()
             return parts[0] if keep else parts[0].cast(pl.String)
         if len(parts) > 2:
@@ -177,20 +181,13 @@ class Clock:
             ][:5]
             return year.cast(pl.String) + "-" + month + "-" + day + " " + hour + ":" + minute + ":" + second
         date, clock = map(text_of, parts)
-        if self._serial_dates:
-            date = (
-                pl.Series(_counted(date, DAY, _EXCEL)).cast(pl.Datetime("us")).cast(pl.Date).cast(pl.String)
-            )
-        date = date.str.replace(r"[T ]0?0:00(:00(\.0+)?)?$", "")
-        if self._largest_clock is not None:
-            clock = _clock_of(_numbers(clock), self._largest_clock)
-        return date + " " + clock
+        return date.str.replace(r"[T ]0?0:00(:00(\.0+)?)?$", "") + " " + clock
 
     def _witness(self, frame: pl.DataFrame) -> np.ndarray | None:
         """The same times from a column of numbers, as some exports add."""
         for name in filter(suggests_time, frame.columns):
-            if (kind := kind_of(frame[name].head(100))) in _COUNTS:
-                return _counted(frame[name], *_COUNTS[kind][:2])
+            if (kind := kind_of(frame[name].head(100))) in COUNTS:
+                return _counted(frame[name], *COUNTS[kind][:2])
         return None
 
     def _as_written(self, cells: pl.Series) -> tuple[np.ndarray, np.ndarray | bool]:
@@ -198,8 +195,8 @@ class Clock:
         if cells.dtype in (pl.Datetime, pl.Date):
             micros = cells.dt.epoch("us").fill_null(NO_TIME).to_numpy(writable=True)
             return micros, getattr(cells.dtype, "time_zone", None) is None
-        if self._kind in _COUNTS:
-            unit, zero, _, _ = _COUNTS[self._kind]
+        if self._kind in COUNTS:
+            unit, zero, _, _ = COUNTS[self._kind]
             return _counted(cells, unit, zero), zero == _EXCEL
         if self._kind == "elapsed":
             return _counted(cells, _elapsed_unit(cells.name) or SECOND, START), False
@@ -245,7 +242,7 @@ class Clock:
         wall = times[rows]
         early, late = (in_zone(wall, self._settings.zone, which) for which in ("earliest", "latest"))
         times[rows] = early
-        # When clocks go back an hour is written twice. A series is in the second pass once it has turned back.
+        # When clocks go back, an hour is written twice. A series is in its second pass once it turns back.
         steps = np.diff(wall)
         direction = -1 if np.count_nonzero(steps < 0) > np.count_nonzero(steps > 0) else 1
         hourly = not np.any(wall % HOUR)

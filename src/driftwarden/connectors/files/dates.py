@@ -202,11 +202,12 @@ def find_order(
         if example is None or len(orders) == 1:
             break
         times = {order: parse(text, order)[0] for order in orders}
-        readable = {order: np.count_nonzero(times[order] != NO_TIME) for order in orders}
+        readable = {order: int(np.sum(times[order] != NO_TIME)) for order in orders}
         orders = _best(orders, readable)
         orders = _best(orders, {order: _midnights(times[order]) for order in orders})
+        orders = _best(orders, {order: not _by_years(times[order]) for order in orders})
         if witness is not None:
-            near = {order: np.count_nonzero(abs(times[order] - witness) < DAY) for order in orders}
+            near = {order: int(np.sum(abs(times[order] - witness) < DAY)) for order in orders}
             orders, witness = _best(orders, near), None
         differ = differ or any(not np.array_equal(times[order], times[orders[0]]) for order in orders)
         if len(orders) == 1:
@@ -226,6 +227,12 @@ def find_order(
 
 def _best(orders: list[Order], scores: dict[Order, int]) -> list[Order]:
     return [order for order in orders if scores[order] == max(scores[other] for other in orders)]
+
+
+def _by_years(times: np.ndarray) -> bool:
+    """Whether the date moves on a year at a time, as it does when the day is taken for the year."""
+    steps = abs(np.diff(times[times != NO_TIME] // DAY))
+    return bool(np.count_nonzero(steps >= 365) * 2 > np.count_nonzero(steps))
 
 
 def _midnights(times: np.ndarray) -> int:

@@ -13,7 +13,7 @@ import polars as pl
 from charset_normalizer import from_bytes
 
 from driftwarden.connectors.files.cells import kind_of_cell
-from driftwarden.connectors.files.header import HEAD_ROWS, FindHeader, Header, Rows, fitted
+from driftwarden.connectors.files.header import HEAD_ROWS, FindHeader, Header, Rows, fitted, lower
 from driftwarden.connectors.files.table import CHUNK_BYTES, Chunk, Table, opened, reject
 from driftwarden.errors import UserError
 
@@ -45,7 +45,7 @@ class Text:
     def blocks(self, size: int = CHUNK_BYTES, skip: int = 0) -> Iterator[tuple[str, float]]:
         """Blocks that end in a line feed, each with the share of the file read."""
         with opened(self.path) as (stream, share):
-            file = io.TextIOWrapper(stream, self.encoding, errors="replace")  # type: ignore[type-var]
+            file = io.TextIOWrapper(stream, self.encoding, errors="replace")
             for _ in range(skip):
                 file.readline()
             while text := file.read(size):
@@ -92,8 +92,8 @@ def _continuation(line: str, after: list[str], separator: str) -> list[str]:
 def find_separator(lines: list[str]) -> str:
     """The one that gives rows of equal length, and leaves the most times and numbers whole."""
     lines = [line for line in lines if line.strip()]
-    lines = lines[len(lines) // 2 :][:10] if len(lines) > 10 else lines
-    scores = {}
+    lines = lower(lines, 10) if len(lines) > 10 else lines
+    scores: dict[str, float] = {}
     for separator in _SEPARATORS:
         rows = [row for line in lines if len(row := split(line, separator)) > 1]
         if len(rows) * 2 >= len(lines) > 0 and not (separator == " " and scores):
@@ -107,6 +107,8 @@ def find_separator(lines: list[str]) -> str:
 
 def delimited_table(text: Text, separator: str, head: Rows, find_header: FindHeader) -> Table:
     header = find_header(head)
+    if separator == " ":  # an empty cell leaves no trace, so a short row may lack any of them
+        header = header._replace(ragged=False)
 
     def chunks() -> Iterator[Chunk]:
         line = header.start + 1
@@ -130,7 +132,7 @@ def delimited_table(text: Text, separator: str, head: Rows, find_header: FindHea
 
 def describe(header: Header) -> str:
     names = "no names" if header.line is None else f"names on line {header.line + 1}"
-    return f"{names}, data from line {header.start + 1}"
+    return f"{names}, data from line {header.start + 1}" + ", rows may end early" * header.ragged
 
 
 def count_of(data: bytes, character: str) -> int:

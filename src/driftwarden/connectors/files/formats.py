@@ -63,7 +63,7 @@ def open_table(path: Path, settings: FileSettings, header: FindHeader = find_hea
 
 
 def _lies_on_its_side(head: Rows) -> bool:
-    """Whether lines are tags: they are few and long, and are headed by times or each keep to their own level."""
+    """Whether lines are tags: they are few and long, and are headed by times or each keep to one level."""
     rows = [row for row in head if row]
     if len(rows) < 2 or len(rows[0]) <= max(len(rows), 10) or len(set(map(len, rows))) > 1:
         return False

@@ -1,16 +1,20 @@
 """Finding the column names and the first row of data below titles, export details and units."""
 
 import re
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable
-from typing import NamedTuple
+from itertools import chain, pairwise
+from typing import NamedTuple, TypeVar
 
 from driftwarden.connectors.files import names
 from driftwarden.connectors.files.cells import WORDS, kind_of_cell, usual_kind
 from driftwarden.errors import UserError
 
-HEAD_ROWS = 400
+HEAD_ROWS = 1000
 Rows = list[list[str]]
+T = TypeVar("T")
+_DATE_LIKE = re.compile(r"\d{4}|\d\d?[-/.:]\d")
 _ROLES = {*names.TIME, *names.TAG, *names.VALUE, *names.QUALITY, *names.ASSET, *names.LABEL}
 _UNIT = re.compile(r"[\[(].*[\])]|[-%]|°.*|deg.*|[kmM]?(bar|Pa|[AVW]|Hz|[gms])|psi|rpm|\w{1,3}/\w{1,3}", re.I)
 
@@ -28,59 +32,87 @@ FindHeader = Callable[[Rows], Header]
 
 def find_header(rows: Rows) -> Header:
     """The lower rows show which columns hold times and numbers. The data begins where that begins."""
-    used = [index for index, row in enumerate(rows) if any(map(str.strip, row))]
-    if not used:
-        raise UserError("the file is empty")
-    body = used[len(used) // 2 :]
-    body = body[:: max(1, len(body) // (20 if len(rows[body[0]]) < 100 else 5))]
-    widths = Counter(len(rows[index]) for index in body)
-    width = max(widths, key=lambda width: (widths[width], width))
-    usual = [usual_kind([rows[index][at] for index in body if at < len(rows[index])]) for at in range(width)]
-    anchors = [at for at, kind in enumerate(usual) if kind == "time"]
-    numeric = [at for at, kind in enumerate(usual) if kind == "number"]
+    head = _Head(rows)
+    start = head.first_data_row()
+    line = _best_row(rows[:start], head.holding, head.times)
+    cells = []
+    if line is not None:
+        cells = head.with_row_names(_with_groups(rows, line))
+        if head.times:  # so that a damaged first row is reported, and not taken for units
+            dated = (at for at in range(line + 1, start) if _DATE_LIKE.match(head.cell(at, head.times[0])))
+            start = next(dated, start)
+    filled = max([at + 1 for at, name in enumerate(cells) if name] + [at + 1 for at in head.holding])
+    lengths = [len(rows[index]) for index in head.used if index >= start]
+    ragged = head.width < filled or sum(length < filled for length in lengths) >= max(3, len(lengths) / 10)
+    return Header(distinct_names(cells, max(head.width, filled)), line, start, filled, ragged)
 
-    def cell(index: int, at: int) -> str:
-        return rows[index][at].strip() if at < len(rows[index]) else ""
 
-    def is_data(index: int) -> bool:
-        if anchors:
-            return (
-                any(kind_of_cell(cell(index, at)) == "time" for at in anchors)
-                and len(rows[index]) * 2 > width
+def lower(rows: list[T], count: int) -> list[T]:
+    """About this many rows from where the data is most likely: below long titles, and above any totals."""
+    rows = rows[len(rows) // 2 :] if len(rows) < 200 else rows[-100:]
+    return rows[:: max(1, len(rows) // count)]
+
+
+class _Head:
+    """The first rows of a file, and what the lower ones are like."""
+
+    def __init__(self, rows: Rows) -> None:
+        self.rows = rows
+        self.used = [index for index, row in enumerate(rows) if any(map(str.strip, row))]
+        if not self.used:
+            raise UserError("the file is empty")
+        self.body = lower(self.used, 20 if len(rows[self.used[-1]]) < 100 else 5)
+        widths = Counter(len(rows[index]) for index in self.body)
+        self.width = max(widths, key=lambda width: (widths[width], width))
+        self.columns = [[self.cell(index, at) for index in self.body] for at in range(self.width)]
+        kinds = list(map(usual_kind, self.columns))
+        self.holding = [at for at, cells in enumerate(self.columns) if any(cells)] or [0]
+        self.times = [at for at, kind in enumerate(kinds) if kind == "time"]
+        self.numbers = [at for at, kind in enumerate(kinds) if kind == "number"]
+
+    def cell(self, index: int, at: int) -> str:
+        return self.rows[index][at].strip() if at < len(self.rows[index]) else ""
+
+    def is_data(self, index: int) -> bool:
+        if len(self.rows[index]) * 2 <= self.width:
+            return False
+        if self.times:
+            return any(kind_of_cell(self.cell(index, at)) == "time" for at in self.times)
+        cells = (self.cell(index, at) for at in self.numbers)
+        kinds = {kind_of_cell(cell) for cell in cells if not _is_status(cell)}
+        return "number" in kinds and "text" not in kinds
+
+    def first_data_row(self) -> int:
+        used, typed = self.used, self.times + self.numbers
+        runs = (index for at, index in enumerate(used) if all(map(self.is_data, used[at : at + 3])))
+        start = next(chain(runs, filter(self.is_data, used), used[1:]), len(self.rows))
+        # A damaged line near the top does not make the rows before it a title.
+        for index in reversed(used[: bisect_left(used, start)]):
+            values = sum(kind_of_cell(self.cell(index, at)) in ("number", "time") for at in typed)
+            if not self.is_data(index) and (index == used[0] or values * 2 < len(typed) or not values):
+                break
+            start = index
+        numbered = self.rows[start : start + 1] == [list(map(str, range(self.width)))]  # by a data frame
+        return start + (numbered and self.width > 1)
+
+    def with_row_names(self, cells: list[str]) -> list[str]:
+        """The names, which R and tables aligned with spaces give without one for the first column."""
+        if len(cells) > self.holding[-1]:
+            return cells
+        if len(cells) == self.width - 1:
+            leads = [int(cell) for cell in self.columns[0] if re.fullmatch(r"[0-9]{1,7}", cell)]
+            counts = len(leads) == len(self.body) and all(a < b for a, b in pairwise(leads))
+            unnamed_time = 0 in self.times and (1 in self.times or not names.suggests_time(cells[0]))
+            if counts or unnamed_time:
+                return ["", *cells]
+        if self.numbers and not any(
+            re.search("[.,]", cell) for at in self.numbers for cell in self.columns[at]
+        ):
+            raise UserError(
+                f"the rows have {self.width} cells but the header has {len(cells)}: if commas mark decimals, "
+                "export with semicolons between the cells, and otherwise name each column"
             )
-        kinds = [kind_of_cell(cell(index, at)) for at in numeric if not _is_status(cell(index, at))]
-        return "number" in kinds and "text" not in kinds and len(rows[index]) * 2 > width
-
-    start = next((used[at] for at in range(len(used)) if all(map(is_data, used[at : at + 3]))), None)
-    start = next(filter(is_data, used), None) if start is None else start
-    if start is None:  # no times or plain numbers: what the cells hold is for others to say
-        start = used[1] if len(used) > 1 else len(rows)
-    # A damaged line near the top does not make the rows before it a title.
-    for index in reversed([index for index in used if index < start]):
-        values = sum(kind_of_cell(cell(index, at)) in ("number", "time") for at in anchors + numeric)
-        if not is_data(index) and (index == used[0] or values * 2 < len(anchors + numeric) or not values):
-            break
-        start = index
-    if not anchors and rows[start : start + 1] == [[str(at) for at in range(width)]] and width > 1:
-        start += 1  # a data frame's default names
-
-    holding = [at for at in range(width) if any(cell(index, at) for index in body)] or [0]
-    line = _best_row(rows[:start], holding, anchors)
-    if line is not None and anchors:  # so that a damaged first row is reported, and not taken for units
-        timed = (
-            index
-            for index in range(line + 1, start)
-            if re.match(r"\d{4}|\d\d?[-/.:]\d", cell(index, anchors[0]))
-        )
-        start = next(timed, start)
-    cells = [] if line is None else _with_groups(rows, line)
-    if len(cells) == width - 1 and usual[-1] and (usual[0] in ("number", "time")):
-        cells.insert(0, "")  # R leaves out the name of its row numbers
-    lengths = Counter(len(rows[index]) for index in used if index >= start)
-    filled = max([at + 1 for at, name in enumerate(cells) if name] + [at + 1 for at in holding])
-    short = sum(count for length, count in lengths.items() if length < filled)
-    ragged = width < filled or short >= max(3, lengths.total() / 10)
-    return Header(distinct_names(cells, max(width, filled)), line, start, filled, ragged)
+        return cells
 
 
 def _is_status(cell: str) -> bool:

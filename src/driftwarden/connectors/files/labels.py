@@ -1,6 +1,8 @@
 """Label files, such as lists of work orders, and ground truth."""
 
 import re
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
@@ -26,8 +28,11 @@ _ID = names.words(
     "id labelid workorder workorderid workorderno workordernumber wo wonumber order orderid ticket"
 )
 _FILE = names.words("file filename path recording")
-_WITHDRAWN = names.words("withdrawn withdraw withdrawal cancelled canceled deleted void status action")
-_YES = re.compile(r"(?i)1|x|y|yes|true|withdrawn?|cancell?ed|deleted?|void")
+_MORE_ASSET = names.words("pump motor unit functionallocation location tag")
+_YES = re.compile(r"(?i)1|x|y|yes|true|withdrawn|\d.{5,}")  # or the date of withdrawal
+_GONE = re.compile(r"(?i)withdrawn?|cancell?ed|deleted?|void")
+_WITHDRAWN = dict.fromkeys(names.words("withdrawn withdraw withdrawal cancelled canceled deleted"), _YES)
+_WITHDRAWN |= {"status": _GONE, "action": _GONE}
 _TIMES = {
     "start": re.compile(r"(actual|fault|failure|event|date|time)?(start|begin|onset|from|since)"),
     "end": re.compile(r"(actual|fault|failure|event|date|time)?(end|finish|stop|until|to$|totime|todate)"),
@@ -37,29 +42,26 @@ _FOREVER = 200 * 365 * DAY
 
 
 def read_labels(path: Path, settings: FileSettings) -> list[Label | Reject]:
-    """In the file's order. A label's `asset` is "" if the file names none."""
+    """Labels are in the file's order. A label's `asset` is "" if the file names none."""
     path = Path(path)
-    wanted = [names.key(settings.label_column or ""), *_LABEL]
+    wanted = _preferring(settings.label_column, _LABEL)
     with naming(path):
         chunks = list(open_table(path, settings, lambda rows: _find_header(rows, wanted)).chunks())
         rejects = [other for chunk in chunks for other in chunk.others if isinstance(other, Reject)]
-        frames = [chunk.frame.select(_as_text(chunk.frame)) for chunk in chunks if chunk.frame.height]
+        frames = [pl.DataFrame(list(map(text_of, chunk.frame))) for chunk in chunks if chunk.frame.height]
         if not frames:
             return [*rejects]
         frame, lines = pl.concat(frames, how="diagonal"), np.concatenate([chunk.lines for chunk in chunks])
         found = _labels(path, frame, lines, wanted, settings)
-    numbered = sorted(found + [(other.offset or 0, other) for other in rejects], key=lambda pair: pair[0])
-    return [record for _, record in numbered]
-
-
-def _as_text(frame: pl.DataFrame) -> list[pl.Series]:
-    return [text_of(column) for column in frame]
+        return [*rejects, *found]
 
 
 def _find_header(rows: Rows, wanted: list[str]) -> Header:
     for line, row in enumerate(rows):
         cells = [names.clean(cell) for cell in row]
-        others = names.find(cells, [*names.ASSET, *_FILE, *_ID]) or any(_time_columns(cells).values())
+        others = names.find(cells, [*names.ASSET, *_MORE_ASSET, *_FILE, *_ID]) or any(
+            _time_columns(cells).values()
+        )
         if others and names.find(filter(None, cells), wanted):
             return Header(distinct_names(cells, len(cells)), line, line + 1, len(cells), ragged=True)
     raise UserError("a label file needs a header with `label`, and with `asset` or `start` and `end`")
@@ -87,10 +89,10 @@ def _times(frame: pl.DataFrame, settings: FileSettings) -> tuple[np.ndarray, np.
                 f"{frame[name].drop_nulls()[0]!r} in column {name!r} is not a date: give --time-format"
             )
         chosen = [*(dated or (list(kinds) if settings.time_format else []))[:1], *clocks[: bool(dated)]]
-        cells = (
+        joined = (
             pl.concat_str(chosen, separator=" ", ignore_nulls=True) if chosen else pl.repeat("", frame.height)
         )
-        parts.append(text_of(frame.select(cells.alias("time")).to_series()))
+        parts.append(text_of(frame.select(joined.alias("time")).to_series()))
     if not roles["start"] or not roles["end"]:
         # A start under a name that is not known would otherwise label all of the past.
         known = {*roles["start"], *roles["end"], *roles["reported"], *names.find(frame.columns, _WITHDRAWN)}
@@ -112,72 +114,60 @@ def _times(frame: pl.DataFrame, settings: FileSettings) -> tuple[np.ndarray, np.
     return times.reshape(3, -1), written.reshape(3, -1)
 
 
+def _cells(frame: pl.DataFrame, known: list[str]) -> list[str]:
+    """Those of the column with the first of these names, or empty ones."""
+    found = names.find(frame.columns, known)
+    return [names.clean(cell or "") for cell in frame[found[0]]] if found else [""] * frame.height
+
+
+def _assets(frame: pl.DataFrame, settings: FileSettings) -> list[str]:
+    assets = _cells(frame, _preferring(settings.asset_column, names.ASSET + _MORE_ASSET))
+    if any(assets):
+        return assets
+    files = _cells(frame, _FILE)
+    stems = names.asset_names([Path(file.replace("\\", "/") or "-") for file in files])
+    return [stem if file else "" for file, stem in zip(files, stems, strict=True)]
+
+
+def _preferring(column: str | None, known: list[str]) -> list[str]:
+    return [names.key(column), *known] if column else known
+
+
 def _labels(
     path: Path, frame: pl.DataFrame, lines: np.ndarray, wanted: list[str], settings: FileSettings
-) -> list[tuple[int, Label | Reject]]:
-    def cells(known: list[str]) -> list[str]:
-        found = names.find(frame.columns, filter(None, known))
-        return [names.clean(cell or "") for cell in frame[found[0]]] if found else [""] * frame.height
-
-    label_columns = names.find(frame.columns, filter(None, wanted))
-    if not label_columns:
+) -> Iterator[Label | Reject]:
+    if not (columns := names.find(frame.columns, wanted)):
         raise UserError(f"there is no `label`, only {', '.join(frame.columns[:20])}")
-    classes = names.Classes(label_columns[0])
-    asset_columns = [names.key(settings.asset_column or ""), *names.ASSET]
-    assets, files = cells(asset_columns), cells(_FILE)
-    if not any(assets):
-        stems = names.asset_names([Path(file.replace("\\", "/") or "-") for file in files])
-        assets = [stem if file else "" for file, stem in zip(files, stems, strict=True)]
+    classes, assets = names.Classes(columns[0]), _assets(frame, settings)
+    rows_of, ids, cells = Counter(assets), _cells(frame, _ID), _cells(frame, wanted)
+    marks = [_cells(frame, [name]) for name in _WITHDRAWN]
     times, written = _times(frame, settings)
-    found: list[tuple[int, Label | Reject]] = []
-    seen = set()
-    for row, (asset, id, cell, mark) in enumerate(
-        zip(assets, cells(_ID), cells(wanted), cells(_WITHDRAWN), strict=True)
-    ):
+    lost, has_times, seen = written & (times == NO_TIME), written[:2].any(), set()
+    for row, asset in enumerate(assets):
         excerpt = ", ".join(cell or "" for cell in frame.row(row))
-        if not excerpt.strip(", ") or cell == label_columns[0]:
+        if not excerpt.strip(", ") or cells[row] == columns[0]:
             continue
         start, end, reported = (None if time == NO_TIME else int(time) for time in times[:, row])
-        id, label = id or label_id(asset, start, end), classes(cell)
-        withdrawn = (
-            bool(_YES.fullmatch(mark)) or label.lower() == "withdrawn" or (not label and (asset, id) in seen)
+        id, label = ids[row] or label_id(asset, start, end), classes(cells[row])
+        withdrawn = any(
+            words.fullmatch(own[row]) for words, own in zip(_WITHDRAWN.values(), marks, strict=True)
         )
-        unreadable = [
-            role
-            for role, lost in zip(_TIMES, written[:, row] & (times[:, row] == NO_TIME), strict=True)
-            if lost
-        ]
-        problem = None
-        if unreadable:
-            problem = f"the {unreadable[0]} time cannot be read"
+        withdrawn = withdrawn or label.lower() == "withdrawn" or (not label and (asset, id) in seen)
+        if lost[:, row].any():
+            problem = f"the {list(_TIMES)[lost[:, row].argmax()]} time cannot be read"
         elif start is not None and end is not None and end < start:
             problem = "the label ends before it starts"
         elif not label and not withdrawn:
             problem = "the row has no label"
-        elif not asset and any(assets):
+        elif not asset and len(rows_of) > 1:
             problem = "the row names no asset"
-        elif (
-            start is None
-            and end is None
-            and written[:2].any()
-            and not withdrawn
-            and not _whole(assets, asset)
-        ):
-            problem = "the row has no start and no end"
+        elif has_times and start is None and end is None and not withdrawn and rows_of[asset] > 1:
+            problem = "the row has no start and no end"  # and it cannot mean the whole of a recording
         else:
             seen.add((asset, id))
-        record = (
-            reject(path, lines[row], problem, excerpt)
-            if problem
-            else Label(asset, id, None if withdrawn else label, start, end, reported=reported)
-        )
-        found.append((int(lines[row]), record))
-    return found
-
-
-def _whole(assets: list[str], asset: str) -> bool:
-    """Among rows that have times, one without can only mean a whole recording that has no other label."""
-    return bool(asset) and assets.count(asset) == 1
+            yield Label(asset, id, None if withdrawn else label, start, end, reported=reported)
+            continue
+        yield reject(path, lines[row], problem, excerpt)
 
 
 def read_truth(path: Path, settings: FileSettings | None = None) -> list[Truth]:

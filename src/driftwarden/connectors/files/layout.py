@@ -59,7 +59,8 @@ class _Finder:
             self.find_time(time)
         if settings.label_column != "":
             layout.label = next(iter(label or self.take(self.named(names.LABEL)[:1])), None)
-        self.take(self.named(names.NEVER_TAGS), "a label or bookkeeping")
+        influx = ["result", "table"] if "_time" in layout.time else []
+        self.take(self.named(names.NEVER_TAGS + influx), "a label or bookkeeping")
         if settings.asset_column != "":
             layout.asset, *layout.dividers = asset or self.take(self.named(["asset"])[:1]) or [""]
         self.take([name for name in self.free("number") if self.counts_rows(name)], "counts the rows")
@@ -157,11 +158,10 @@ class _Finder:
             return
         by_type = [] if value else self.named(names.TYPED_VALUE)
         self.layout.value = self.take(list(dict.fromkeys([values[0], *by_type])))
-        # In InfluxDB's exports a field belongs to a measurement, and the other text columns tell machines apart.
+        # InfluxDB's fields belong to a measurement, and its other text columns tell machines apart.
         within = self.named(["measurement"]) if names.key(tags[0]) == "field" else []
         self.layout.tag = self.take(tag or [*within, tags[0]])
         if within and self.settings.asset_column is None:
-            self.take(self.named(["result", "table"]), "a label or bookkeeping")
             self.layout.dividers += self.take(self.free("text"))
 
     def quality(self) -> dict[str, str | None]:
@@ -176,12 +176,12 @@ class _Finder:
         judged = {name: match[1] for name in free if (match := _QUALITY_SUFFIX.fullmatch(name))}
         bare = [name for name in free if judged.get(name) == "" or names.unnamed(name)]
         bare = [name for name in bare if shows_quality(self.sample[name])]
-        for before, name in pairwise([None, *free]):
+        for before, name in pairwise(["", *free]):
             stem = judged.get(name)
             if stem and stem in stems and ("quality" in name.lower() or shows_quality(self.sample[name])):
                 found[name] = stems[stem]
             elif name in bare:
-                found[name] = before if len(bare) > 1 or names.unnamed(name) else None
+                found[name] = before if before and (len(bare) > 1 or names.unnamed(name)) else None
         self.take(list(found))
         return found
 
@@ -193,9 +193,10 @@ class _Finder:
             if cells.n_unique() * 2 > len(cells):
                 continue
             keys = layout.time + layout.keys
-            divides = cells.n_unique() > 1 and self.first.n_unique(
-                [*keys, name]
-            ) >= 1.3 * self.first.n_unique(keys)
+            divides = cells.n_unique() > 1 and self.distinct([*keys, name]) >= 1.3 * self.distinct(keys)
+            # Sensors need not share their times. A bare id, though, may number the scans.
+            if names.key(name) in names.TAG and names.key(name) != "id" and self.identifies(name):
+                divides = self.distinct([*layout.keys, name]) > self.distinct(layout.keys)
             numbers = [other for other in self.free("number") if other != name]
             lone = not layout.tag and len(numbers) == 1 and self.settings.tag_column != ""
             alternates = (cells != cells.shift()).sum() * 3 > len(cells)
@@ -204,3 +205,6 @@ class _Finder:
                 layout.quality = dict.fromkeys(layout.quality)
             elif divides and self.settings.asset_column is None:
                 layout.dividers += self.take([name])
+
+    def distinct(self, columns: list[str]) -> int:
+        return self.first[columns].n_unique() if columns else 1

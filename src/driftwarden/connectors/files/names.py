@@ -16,24 +16,21 @@ def words(text: str) -> list[str]:
 
 
 # In order of preference, and spelled as `key` gives them.
-TIME = words("""time timestamp datetime ts date t timestring eventtime sourcetimestamp tstamp utc epoch elapsed
-    seconds secs sec minutes hours zeit zeitstempel datum uhrzeit fecha hora heure horodatage tijd tid""")
+TIME = words("""time timestamp datetime ts date t timestring eventtime sourcetimestamp tstamp utc epoch
+    elapsed seconds secs sec minutes hours zeit zeitstempel datum uhrzeit fecha hora heure horodatage tijd""")
 TAG = words("""tag tagname varname field series metric metricname variable variablename signal signalname
     parameter point pointname datapoint tagpath sensorname sensor channel item itemid nodeid tagid tagindex
     pointid valueid sensorid entityid attribute measurename measurement key topic path name id""")
-TYPED_VALUE = words(
-    "floatvalue realvalue doublevalue intvalue boolvalue measurevaluedouble measurevaluebigint"
-)
+TYPED_VALUE = words("floatvalue realvalue doublevalue intvalue boolvalue measurevaluedouble")
 VALUE = words("value varvalue val v reading numericvalue measurevalue tagvalue") + TYPED_VALUE
 VALUE += words("state wert valeur valor avg average mean")
 QUALITY = words("""quality opcquality q qualitycode dataquality dataintegrity validity valid isgood good
     statuscode qualität status""")
 ASSET = words("""asset assetid assetname machine machineid machinename equipment equipmentid equipmentname
-    device deviceid devicename turbine turbineid turbinename well wellname wellid pumpid motorid engineid unitid
-    unitnumber station stationid host site siteid plant plantid loggerid anlage maschine""")
-LABEL = words(
-    "label faultlabel faultclass faulttype faultnumber failuretype class fault anomaly isanomaly failure"
-)
+    device deviceid devicename turbine turbineid turbinename well wellname wellid pumpid motorid engineid
+    unitid unitnumber station stationid host site siteid plant plantid loggerid anlage maschine""")
+LABEL = words("""label faultlabel faultclass faulttype faultnumber failuretype class fault anomaly isanomaly
+    failure""")
 NEVER_TAGS = words("label anomaly isanomaly changepoint")
 COUNTER = [
     "",

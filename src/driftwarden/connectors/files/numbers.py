@@ -32,7 +32,7 @@ class Numbers:
     def __init__(self, decimal: str | None) -> None:
         self._given = decimal
         self._points, self._commas = Counter[str](), Counter[str]()  # by column, cells that show each mark
-        self._weak_points = 0
+        self._weak_points = 0.0
         self._units: dict[str, str] = {}  # by column; "" for none
 
     @property
@@ -96,7 +96,7 @@ class Numbers:
         point, comma = (text.str.contains(written_with(mark)).to_numpy() for mark in ".,")
         self._points.update(names[at] for at in columns[point & ~comma])
         self._commas.update(names[at] for at in columns[comma & ~point])
-        self._weak_points += np.count_nonzero(point & comma & text.str.contains(".", literal=True).to_numpy())
+        self._weak_points += np.sum(point & comma & text.str.contains(".", literal=True).to_numpy())
 
     def _interpret(
         self, cells: pl.Series, columns: np.ndarray, names: list[str], counts: np.ndarray
@@ -118,9 +118,10 @@ class Numbers:
             if not (self._given or self._points or self._commas):
                 doubtful = (abs(point) > abs(comma)).nonzero()[0]
                 if len(doubtful):
+                    cell, name = cells[int(doubtful[0])], names[columns[doubtful[0]]]
                     raise UserError(
-                        f"the comma of {cells[int(doubtful[0])]!r} in column {names[columns[doubtful[0]]]!r} can "
-                        "mark decimals or thousands: give --decimal , or --decimal ."
+                        f"the comma of {cell!r} in column {name!r} can mark decimals or thousands: "
+                        "give --decimal , or --decimal ."
                     )
             by_comma = np.array([self._mark_of(name) == "," for name in names])[columns]
             numbers = np.where((by_comma & ~np.isnan(comma)) | np.isnan(point), comma, point)

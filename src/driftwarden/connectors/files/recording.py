@@ -44,51 +44,52 @@ def read_recordings(
     the share done, and `notes` gains sentences on how the files were read.
     """
     paths = list({Path(path).resolve(): Path(path) for path in paths}.values())
-    notes, progress = [] if notes is None else notes, progress or (lambda _: None)
-    sizes = np.array([path.stat().st_size + 1 for path in paths])
-    sources: list[Source] = []
-    undated: dict[str, Path] = {}
+    progress, sizes = progress or (lambda _: None), np.array([path.stat().st_size + 1 for path in paths])
     done = 0.0
     with closing(Spool()) as spool:
+        files = _Files(spool, settings, [] if notes is None else notes)
         for path, name, weight in zip(paths, asset_names(paths), sizes / sizes.sum(), strict=True):
+            before = 0.0
             with naming(path):
-                asset, before = settings.asset or name, 0.0
-                if path.suffix.lower() in WAVEFORM_SUFFIXES:
-                    _claim(undated, [asset], path)
-                    steps = read_waveforms(path, asset, settings, notes)
-                else:
-                    sources.append(Source(path, asset, settings))
-                    steps = _spooled(sources, spool, undated, notes)
-                for records, share, cost in steps:
+                for records, share, spooled in files.read(path, settings.asset or name):
                     yield from records
-                    done, before = done + weight * (share - before) * cost, share
-                    progress(float(done))
-        assets = {asset for source in sources for asset in source.assets}
+                    done, before = done + weight * (share - before) * (_PARSING if spooled else 1), share
+                    progress(min(float(done), 1.0))
+        assets = {asset for source in files.sources for asset in source.assets}
         for pieces, share in spool.windows(int(np.clip(len(assets) * _CELLS_PER_ASSET, *_WINDOW_CELLS))):
-            yield from _window(sources, pieces)
-            progress(float(done + (1 - done) * share))
+            yield from _window(files.sources, pieces)
+            progress(float(1 - (1 - done) * (1 - share)))
     progress(1.0)
 
 
-def _spooled(
-    sources: list[Source], spool: Spool, undated: dict[str, Path], notes: list[str]
-) -> Iterator[tuple[Sequence[Reject | Waveform], float, float]]:
-    source = sources[-1]
-    for block, others, share in source.read():
-        if block:
-            spool.add(len(sources) - 1, block)
-        yield others, share, _PARSING if block else 1.0
-    notes += source.notes
-    if not source.timed:
-        _claim(undated, source.assets, source.path)
+class _Files:
+    def __init__(self, spool: Spool, settings: FileSettings, notes: list[str]) -> None:
+        self._spool, self._settings, self._notes = spool, settings, notes
+        self._undated: dict[str, Path] = {}
+        self.sources: list[Source] = []
 
+    def read(self, path: Path, asset: str) -> Iterator[tuple[Sequence[Reject | Waveform], float, bool]]:
+        """For each chunk: what is not rows, the share of the file read, and whether rows were spooled."""
+        if path.suffix.lower() in WAVEFORM_SUFFIXES:
+            self._claim([asset], path)
+            for waveforms, share in read_waveforms(path, asset, self._settings, self._notes):
+                yield waveforms, share, False
+            return
+        self.sources.append(source := Source(path, asset, self._settings))
+        for block, others, share in source.read():
+            if block:
+                self._spool.add(len(self.sources) - 1, block)
+            yield others, share, bool(block)
+        self._notes += source.notes
+        if not source.timed:
+            self._claim(source.assets, path)
 
-def _claim(undated: dict[str, Path], assets: list[str], path: Path) -> None:
-    for asset in assets:
-        if (other := undated.setdefault(asset, path)) != path:
-            raise UserError(
-                f"{other} also holds asset {asset!r}, and files without times cannot be put in order"
-            )
+    def _claim(self, assets: list[str], path: Path) -> None:
+        for asset in assets:
+            if (other := self._undated.setdefault(asset, path)) != path:
+                raise UserError(
+                    f"{other} also holds asset {asset!r}, and files without times cannot be put in order"
+                )
 
 
 def _window(sources: list[Source], pieces: list[tuple[int, Block]]) -> Iterator[Samples]:
@@ -115,7 +116,7 @@ def _merged(parts: list[Samples]) -> Samples:
     times = np.concatenate([part.times for part in parts])
     order = np.argsort(times, kind="stable")
     values = np.concatenate([part.values for part in parts])[order]
-    columns = None if wide else np.concatenate([part.columns for part in parts])[order]  # type: ignore[misc]
+    columns = None if wide else np.concatenate([part.columns for part in parts])[order]
     labels = None
     if any(part.labels for part in parts):
         labels = np.array(

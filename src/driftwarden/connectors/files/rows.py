@@ -154,7 +154,7 @@ def _no_data(chunk: Chunk, rows: Iterable[int]) -> np.ndarray:
     header = {at: name for at, name in enumerate(frame.columns) if not names.unnamed(name)}
     for row in rows:
         cells = ["" if cell is None else names.clean(str(cell)) for cell in frame.row(row)]
-        is_header = len(set(cells).intersection(header.values())) * 2 > len(header)
+        is_header = len(set(cells).intersection(header.values())) * 2 >= max(1, len(header))
         if is_header and not all(cells[at].lstrip("# ") in name for at, name in header.items()):
             raise UserError(
                 f"line {chunk.lines[row]} begins a table with other columns: split the file there"

@@ -26,9 +26,8 @@ class Source:
     def __init__(self, path: Path, name: str, settings: FileSettings) -> None:
         """`name` is the asset's, where the table gives none."""
         self.path, self._name, self._settings = path, name, settings
-        self._table = open_table(path, settings)
         self._reader: RowReader
-        self.notes = self._table.notes
+        self.notes: list[str] = []
         self.assets: list[str] = []
         self.timed = False
 
@@ -51,7 +50,8 @@ class Source:
 
     def _chunks(self) -> Iterator[Chunk]:
         """The first chunk that has rows decides how all are read."""
-        table, chunks = self._table, self._table.chunks()
+        table = open_table(self.path, self._settings)
+        chunks, self.notes = table.chunks(), table.notes
         for first in chunks:
             if first.frame.height:
                 if not self._settings.time_column and (stacked := stack_pairs(table, first.frame)):

@@ -88,7 +88,7 @@ class Spool:
         yield self._up_to(np.iinfo(np.int64).max, len(counts)), 1.0
 
     def _up_to(self, time: int, last_run: int) -> list[tuple[int, Block]]:
-        """Rows before the time, and those at it in the runs up to `last_run`, so that ties keep their order."""
+        """Rows before the time, and those at it in the runs up to `last_run`, so that ties stay in order."""
         pieces = []
         for index, run in enumerate(self._runs):
             limit = time if index <= last_run else time - 1

@@ -7,13 +7,13 @@ import polars as pl
 
 from driftwarden.connectors.files import names
 from driftwarden.connectors.files.cells import Kind
-from driftwarden.connectors.files.clock import kind_of
+from driftwarden.connectors.files.clock import COUNTS, kind_of
 from driftwarden.connectors.files.table import VALUE_PREFIX, text_of
 
 _PARTS = ("year|yyyy|yy|yr", "month|mm|mo", "day|dd|dy", "hour|hh|hr", "minute|mm|mn|min", "second|ss|sec")
 _CALENDAR = names.words("year month day hour minute second weekday dayofweek doy")
 _MILLISECONDS = names.words("millitm ms msec msecs millis millisecond milliseconds")
-_WRITTEN = ("date", "clock", "elapsed", None)
+_INSTANTS = set(COUNTS) - {"excel"}
 
 
 def steps_of(column: pl.Series) -> np.ndarray:
@@ -39,12 +39,16 @@ class TimeColumns:
             return poor, not re.search(r"utc|gmt", name.lower()), [*by_name, name].index(name)
 
         ranked = sorted(self._tells, key=rank)
-        dated = [name for name in ranked if self._tells[name] in ("date", "excel")]
-        whole = [name for name in ranked if self._tells[name] not in _WRITTEN or name in dated]
-        whole = [name for name in whole if name not in dated or self._has_clock(name)]
-        clocks = [name for name in ranked if self._tells[name] == "clock"]
-        if whole and not (dated and clocks and self._tells[whole[0]] not in ("date", "excel")):
+        dated, serial, clocks = (
+            [name for name in ranked if self._tells[name] == kind] for kind in ("date", "excel", "clock")
+        )
+        dated = dated or serial  # beside real dates, 45,000 is more likely a count of running hours
+        timed = list(filter(self._has_clock, dated))
+        whole = [name for name in ranked if name in timed or self._tells[name] in _INSTANTS]
+        paired = clocks and len(timed) < len(dated)
+        if whole and (not paired or (whole[0] in timed and not rank(whole[0])[0])):
             return whole[:1]
+        dated = [name for name in dated if name not in timed]
         if dated:
             hours = [name for name in names.find(self._kinds, ["time", "hour", "hr"]) if name != dated[0]]
             return [dated[0], *(clocks or [name for name in hours if self._kinds[name] == "number"])[:1]]

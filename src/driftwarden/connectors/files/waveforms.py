@@ -25,8 +25,8 @@ Signals = tuple[dict[str, np.ndarray], float, float | None]  # the channels, the
 
 def read_waveforms(
     path: Path, asset: str, settings: FileSettings, notes: list[str]
-) -> Iterator[tuple[list[Waveform], float, float]]:
-    """A piece of each channel at a time, with the share read and the share of the work that this is."""
+) -> Iterator[tuple[list[Waveform], float]]:
+    """A piece of each channel at a time, with the share read."""
     is_wav = path.suffix.lower() == ".wav"
     found, rate, rpm = _wav(path) if is_wav else _mat(path, settings.rate)
     patterns = settings.channels or ("*",)
@@ -50,7 +50,7 @@ def read_waveforms(
         waveforms = [
             Waveform(asset, start, rate, _floats(piece, is_wav), name, rpm) for name, piece in pieces.items()
         ]
-        yield waveforms, min(1.0, (at + _PIECE) / length), 1.0
+        yield waveforms, min(1.0, (at + _PIECE) / length)
 
 
 def _floats(piece: np.ndarray, full_scale: bool) -> np.ndarray:
