@@ -9,7 +9,7 @@ from driftwarden.schemas.outputs import Alert, Diagnosis, Reject, Status
 from driftwarden.schemas.records import Record, Rows
 
 MOST_CELLS = 4_000_000
-"""Buckets times tags and classes over the whole fleet, at 24 bytes each. A larger fleet gets coarser curves."""
+"""Buckets times tags and classes over the whole fleet, at 24 bytes each. More assets, coarser curves."""
 
 FEWEST_BUCKETS = 128
 MOST_CLOSEUPS = 400

@@ -23,7 +23,7 @@ function assetSection(row, detail, reading, live) {
   drawList();
   const hasTimeline = row.span && row.episodes.length + row.truth.length > 0;
   const watched = Date.parse(status?.watched_since);
-  const baseline = !live && hasTimeline && watched > row.span[0] && { start: row.span[0], end: watched };
+  const baseline = !live && row.span && watched > row.span[0] && { start: row.span[0], end: watched };
   return [
     element("div.heading", element("h2", row.asset), element("span", pill(row.state), replayPill(row))),
     element("p", row.message),
@@ -35,14 +35,17 @@ function assetSection(row, detail, reading, live) {
     list,
     diagnosisPart(row, detail),
     !live && mapPart(row, detail, choose),
-    !live && tagsPart(row, detail, reading),
+    !live && tagsPart(row, detail, baseline, reading),
     qualityPart(detail, reading),
   ].map((part) => part || null);
 }
 
 function episodesHint(row, status, live) {
   if (!row.episodes.length) {
-    if (row.state === "learning") return "None. This asset is still learning its baseline, so it has not been checked for drift.";
+    if (row.state === "learning") {
+      const advice = [" For a short recording, give fewer rows with ", element("code", "--baseline"), "."];
+      return ["None. This asset is still learning its baseline, so it has not been checked for drift.", ...(live ? [] : advice)];
+    }
     return !live && status?.watched_since ? `None since checking began at ${clock(status.watched_since)}.` : "None.";
   }
   return [
@@ -93,21 +96,26 @@ function mapPart(row, detail, choose) {
   ];
 }
 
-function tagsPart(row, { curves, bands, tags }, reading) {
+function tagsPart(row, { curves, bands, tags, steps }, baseline, reading) {
   if (!curves.names.length) return null;
-  const shaded = row.episodes
+  const drifts = row.episodes
     .filter((episode) => episode.kind === "drift")
     .slice(-100)
     .map((episode) => ({ start: episode.onset, end: endOf(episode, row), tint: stateColour("drift") }));
-  const panel = (name, index) => element("div", element("h4", name), tagChart(name, () => tagBuckets(name, curves), bands[index], row.span, shaded));
+  const shaded = baseline ? [{ ...baseline, tint: colour("healthy") }, ...drifts] : drifts;
+  const panel = (name) => element("div", element("h4", name), tagChart(name, () => tagBuckets(name, curves), bands[curves.names.indexOf(name)], row.span, shaded));
+  const involved = new Set(Object.values(steps).flatMap((alerts) => alerts.flatMap((alert) => alert.tags.map((tag) => tag.name))));
+  const names = [...curves.names].sort((a, b) => involved.has(b) - involved.has(a) || (involved.has(a) ? 0 : byName(a, b)));
   return [
     element("h3", "Tags over the whole period"),
     hint(
-      "Orange bars are drift episodes. Drag to zoom, and double-click to go back.",
+      baseline && "The green bar is the stretch that was learned as healthy: check that it was. ",
+      drifts.length > 0 && "Orange bars are drift episodes. ",
+      "Drag to zoom, and double-click to go back.",
       curves.rows_per_bucket > 1 && ` Each point spans the lowest and highest of ${whole(curves.rows_per_bucket)} rows, so no spike is lost.`,
       curves.names.length < tags.length && ` The page holds ${whole(curves.names.length)} of ${whole(tags.length)} tags, those in episodes first.`,
     ),
-    paged(curves.names, (names) => element("div.grid", names.map(panel)), reading.curves),
+    paged(names, (some) => element("div.grid", some.map(panel)), reading.curves),
   ];
 }
 
@@ -121,7 +129,7 @@ function qualityPart(detail, reading) {
     const remark = missing === rows ? "no values" : masked.has(name) ? "not in use at the end" : lowest === highest ? "constant" : "";
     return { name, missing, lowest, highest, remark };
   });
-  audit.sort((a, b) => b.missing - a.missing || b.remark.length - a.remark.length);
+  audit.sort((a, b) => b.missing - a.missing || b.remark.length - a.remark.length || byName(a.name, b.name));
   const missing = audit.reduce((sum, tag) => sum + tag.missing, 0);
   const columns = ["Tag", "Missing|.number", "Lowest|.number", "Highest|.number", "Remark"];
   const line = (tag) => [tag.name, percent(tag.missing / rows), ...figures(tag.lowest, tag.highest), tag.remark];
@@ -129,7 +137,7 @@ function qualityPart(detail, reading) {
     element("h3", "Data quality"),
     facts([
       [whole(Math.max(rows, status?.rows ?? 0)), "rows"],
-      tags.length > 0 && [whole(tags.length), "tags"],
+      tags.length > 0 && [whole(tags.length), tags.length === 1 ? "tag" : "tags"],
       tags.length > 0 && [percent(missing / (rows * tags.length)), "of values missing or unusable"],
       tags.length > 0 && [whole(detail.gaps), "gaps in time"],
       ...(dropped.length ? dropped.map(([reason, count]) => [whole(count), `updates dropped: ${reason}`]) : [["0", "updates dropped"]]),

@@ -146,7 +146,7 @@ function diagnosisChart(row, curves) {
     return { label, tint: colour(tint), index: i + 2, isClass: Array.isArray(name) };
   });
   const order = (lane) => (!lane.isClass ? 2 : lane.label === "normal" ? 0 : 1);
-  lanes.sort((a, b) => order(a) - order(b) || a.label.localeCompare(b.label, "en", { numeric: true }));
+  lanes.sort((a, b) => order(a) - order(b) || byName(a.label, b.label));
   const [lanesHeight, linesHeight] = [LANE * Math.max(lanes.length, 1), 90];
   return chart("Fault set over time", lanesHeight + linesHeight + 72, () => {
     const bars = lanes.flatMap(({ label, tint, index, isClass }, lane) =>

@@ -67,6 +67,7 @@ function paged(items, render, paging) {
   return node;
 }
 
+const byName = new Intl.Collator("en", { numeric: true }).compare;
 const whole = (number) => number.toLocaleString("en");
 const counted = (number, noun) => `${whole(number)} ${noun}${number === 1 ? "" : "s"}`;
 const percent = (share) => (share > 0 && share < 0.001 ? "<0.1%" : `${+(100 * share).toFixed(1)}%`);
