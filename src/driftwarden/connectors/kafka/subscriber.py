@@ -253,7 +253,7 @@ def _offsets(answers: list[TopicPartition]) -> dict[int, int]:
 
 def present_status(kafka: KafkaSettings) -> dict[str, Status]:
     """Each asset's latest status, or nothing if there is no status topic."""
-    latest = {}
+    latest: dict[str, Status] = {}
     with Subscriber(kafka, {Status: Start()}) as subscriber:
         while not subscriber.caught_up:
             found = (received.record for received in subscriber.poll(0.2))
