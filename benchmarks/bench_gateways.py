@@ -6,6 +6,7 @@ from types import SimpleNamespace
 
 import fastavro
 import numpy as np
+from line_protocol_parser import parse_line
 
 from benchmarks.harness import cpu_seconds, table
 from driftwarden.schemas import avro
@@ -13,8 +14,9 @@ from driftwarden.schemas.batches import decode_batch, encode_batch
 from driftwarden.schemas.gateways.settings import GatewaySettings, IngestSettings
 from driftwarden.schemas.inputs import encode_input
 from driftwarden.schemas.records import Samples
-from driftwarden.schemas.times import SECOND, iso
+from driftwarden.schemas.times import SECOND
 from driftwarden.stages.ingest import Ingest
+from tests.schemas.gateways.writers import confluent, influx, kepware, own_json, telegraf, umh
 
 T0 = 1_800_000_000 * SECOND
 SHAPES = [(52, 1), (52, 1000), (1, 1000), (1000, 10)]  # tags, assets
@@ -26,34 +28,6 @@ def rows(tags, assets):
     values = np.random.default_rng(0).normal(100, 30, (min(2000, 104_000 // tags), tags)).round(4)
     for index, row in enumerate(values.tolist()):
         yield f"line.pump{index % assets}", T0 + index // assets * SECOND, dict(zip(names, row, strict=True))
-
-
-def own_json(asset, time, values):
-    yield asset, json.dumps({"asset": asset, "time": iso(time), "values": values})
-
-
-def telegraf(asset, time, values):
-    tags = {"asset": asset, "host": "gateway"}
-    yield "gateway", json.dumps({"fields": values, "name": "modbus", "tags": tags, "timestamp": time // SECOND})
-
-
-def influx(asset, time, values):
-    fields = ",".join(f"{tag}={value}" for tag, value in values.items())
-    yield "gateway", f"modbus,asset={asset},host=gateway {fields} {time * 1000}\n"
-
-
-def kepware(asset, time, values):
-    items = [{"id": f"{asset}.{tag}", "v": v, "q": True, "t": time // 1000} for tag, v in values.items()]
-    yield "", json.dumps({"timestamp": time // 1000, "values": items})
-
-
-def umh(asset, time, values):
-    for tag, value in values.items():
-        yield f"umh.v1.{asset}._raw.{tag}", json.dumps({"timestamp_ms": time // 1000, "value": value})
-
-
-def confluent(asset, time, values):
-    yield asset, avro.write("Sample", {"asset": asset, "time": time, "values": values}, schema_id=1)
 
 
 def blocks(tags, assets):
@@ -72,12 +46,6 @@ def fastavro_reader(name, start):
     return lambda value: fastavro.schemaless_reader(BytesIO(value[start:]), schema)
 
 
-def line_parser():
-    from line_protocol_parser import parse_line
-
-    return lambda value: parse_line(value.rstrip())
-
-
 def per_row(make):
     return lambda tags, assets: [message for row in rows(tags, assets) for message in make(*row)]
 
@@ -90,10 +58,8 @@ def least(work):
 def measure(make, topic, decode, tags, assets):
     """Microseconds for a row: in ingest, in the usual library, and to encode and decode the batches."""
     messages = [
-        SimpleNamespace(
-            offset=offset, key=key.encode(), value=v if isinstance(v, bytes) else v.encode(), headers=(), timestamp=0
-        )
-        for offset, (key, v) in enumerate(make(tags, assets))
+        SimpleNamespace(offset=offset, key=key.encode(), value=value, headers=(), timestamp=0)
+        for offset, (key, value) in enumerate(make(tags, assets))
     ]
     gateways = tuple(GatewaySettings(name, name) for name in ("telegraf", "influx", "kepware", "umh"))
     stage = Ingest(IngestSettings(gateways), "ns", lambda id: avro.own_schema("Sample"))
@@ -101,7 +67,9 @@ def measure(make, topic, decode, tags, assets):
     fetch = 1000 * (tags if topic == "umh" else 1)
 
     def ingest():
-        return [stage.process(topic, 0, messages[at : at + fetch], route) for at in range(0, len(messages), fetch)]
+        return [
+            stage.process(topic, 0, messages[at : at + fetch], route) for at in range(0, len(messages), fetch)
+        ]
 
     def peer():
         for message in messages:
@@ -117,10 +85,20 @@ def measure(make, topic, decode, tags, assets):
 def main():
     formats = {
         "Own JSON": (per_row(own_json), "ns.sensors", "json", json.loads),
-        "Own Avro, blocks of up to 100 rows": (blocks, "ns.sensors", "fastavro", fastavro_reader("SampleBlock", 10)),
-        "Confluent Avro, a row each": (per_row(confluent), "ns.sensors", "fastavro", fastavro_reader("Sample", 5)),
+        "Own Avro, blocks of up to 100 rows": (
+            blocks,
+            "ns.sensors",
+            "fastavro",
+            fastavro_reader("SampleBlock", 10),
+        ),
+        "Confluent Avro, a row each": (
+            per_row(confluent),
+            "ns.sensors",
+            "fastavro",
+            fastavro_reader("Sample", 5),
+        ),
         "Telegraf JSON": (per_row(telegraf), "telegraf", "json", json.loads),
-        "Line protocol": (per_row(influx), "influx", "line-protocol-parser", line_parser()),
+        "Line protocol": (per_row(influx), "influx", "line-protocol-parser", parse_line),
         "Kepware": (per_row(kepware), "kepware", "json", json.loads),
         "UMH, a message for each tag": (per_row(umh), "umh", "json", json.loads),
     }
@@ -128,13 +106,24 @@ def main():
     for name, (make, topic, library, decode) in formats.items():
         for tags, assets in SHAPES:
             ours, theirs, codec = measure(make, topic, decode, tags, assets)
-            results.append([name, tags, assets, round(ours, 2), library, round(theirs, 2), round(theirs / ours, 2), round(codec, 2)])
+            results.append(
+                [
+                    name,
+                    tags,
+                    assets,
+                    round(ours, 2),
+                    library,
+                    round(theirs, 2),
+                    round(theirs / ours, 2),
+                    round(codec, 2),
+                ]
+            )
     table(
         "Message formats",
-        "CPU microseconds for one row, the least of five passes, in fetches of 1,000 rows. Ingest goes from bytes "
-        "to checked arrays, routed by asset. The library only decodes each message to Python objects, so it does "
-        "less. A ratio above 1 means that ingest is faster. The last column is the cost of encoding and decoding "
-        "the resulting batches between two stages.",
+        "CPU microseconds for one row, the least of five passes, in fetches of 1,000 rows. Ingest goes from "
+        "bytes to checked arrays, routed by asset. The library only decodes each message to Python objects, "
+        "so it does less. A ratio above 1 means that ingest is faster. The last column is the cost of "
+        "encoding and decoding the resulting batches between two stages.",
         ["Format", "Tags", "Assets", "Ingest", "Library", "Decode alone", "Ratio", "Batch codec"],
         results,
     )

@@ -111,9 +111,10 @@ def test_replay_keeps_the_recorded_pace(kafka, command, export):
     ]
 
 
-def test_a_replay_is_refused_where_the_plant_is_live(kafka, command, export):
-    report(kafka, "earlier", replay=True)
+def test_a_replay_is_refused_where_the_plant_is_live(kafka, command, export, caplog):
+    report(kafka, "p1", replay=True)
     command("replay", export("p1.csv", 5), "--speed", "max")
+    assert "'p1' was replayed here before" in caplog.text
     report(kafka, "pump-7")
     with pytest.raises(SystemExit, match=r"live assets \('pump-7'\).*another --namespace"):
         command("replay", export("p2.csv", 5), "--speed", "max")

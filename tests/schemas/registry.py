@@ -18,7 +18,9 @@ class StandIn(HTTPServer):
         self.requests = []  # method, path and Authorization header
 
     def add(self, subject, schema, **more):
-        self.schemas.append({"schema": schema, "id": len(self.schemas) + 1, "subject": subject, "version": 1, **more})
+        self.schemas.append(
+            {"schema": schema, "id": len(self.schemas) + 1, "subject": subject, "version": 1, **more}
+        )
         self.subjects[subject] = self.schemas[-1]
         return len(self.schemas)
 

@@ -15,6 +15,7 @@ import numpy as np
 from msgspec import Meta, Raw, Struct
 
 from driftwarden.errors import StateError
+from driftwarden.schemas.memo import Memo
 from driftwarden.schemas.records import Batch, Labelled, Origin, Record, Rows, Samples, Waveform
 from driftwarden.schemas.state import checked
 
@@ -76,14 +77,19 @@ def encode_batch(batch: Batch) -> bytes:
         times.append(record.times)
         values.append(record.values)
         rows, asset, labels = len(record.times), record.asset, record.labels
-        if type(record) is Samples:
+        if isinstance(record, Samples):
             entries.append(_Samples(table, rows, asset, labels, record.replay, record.origin))
             if record.columns is not None:
                 columns.append(record.columns)
         else:
             entries.append(_Rows(table, rows, asset, labels, record.after_gap))
     stored = [
-        _Table(_encode_tags(tags), _joined(times, "<i8"), _joined(values, "<f8"), _joined(columns, "<i4") if long else None)
+        _Table(
+            _encoded_tags[tags],
+            _joined(times, "<i8"),
+            _joined(values, "<f8"),
+            _joined(columns, "<i4") if long else None,
+        )
         for (tags, long), (_, times, values, columns) in tables.items()
     ]
     message = _Message(batch.source, stored, entries, _joined(batch.positions, "<i8"))
@@ -120,7 +126,9 @@ def _records(message: _Message) -> list[Record]:
             raise ValueError("the labels do not match the rows")
         columns = None if all_columns is None else all_columns[start:end]
         if isinstance(entry, _Samples):
-            records.append(Samples(entry.asset, tags, times, values, columns, labels, entry.replay, entry.origin))
+            records.append(
+                Samples(entry.asset, tags, times, values, columns, labels, entry.replay, entry.origin)
+            )
         elif columns is None:
             records.append(Rows(entry.asset, tags, times, values, entry.after_gap, labels))
         else:
@@ -131,7 +139,7 @@ def _records(message: _Message) -> list[Record]:
 
 
 def _opened(table: _Table) -> tuple[tuple[str, ...], np.ndarray, np.ndarray, np.ndarray | None]:
-    tags = _decode_tags(table.tags)
+    tags = _decoded_tags[table.tags]
     times = np.frombuffer(table.times, "<i8").astype(np.int64)
     values = np.frombuffer(table.values, "<f8").astype(np.float64)
     if table.columns is None:
@@ -191,12 +199,10 @@ def _array(kind: type, stored: Any) -> np.ndarray:
 
 
 _encode = msgspec.msgpack.Encoder(enc_hook=_plain).encode
-_encode_tags = lru_cache(maxsize=4096)(_encode)
-
-
-@lru_cache(maxsize=4096)
-def _decode_tags(stored: bytes) -> tuple[str, ...]:
-    return _decoder(tuple[str, ...]).decode(stored)
+_encoded_tags: Memo[tuple[str, ...], bytes] = Memo(_encode, len)
+_decoded_tags: Memo[bytes, tuple[str, ...]] = Memo(
+    msgspec.msgpack.Decoder(tuple[str, ...]).decode, lambda stored: len(stored) // 16
+)
 
 
 @lru_cache

@@ -198,8 +198,9 @@ def test_a_given_unit_is_not_guessed():
     assert through({"time_unit": "ms"}, {"asset": "p", "time": 5, "values": {"x": 1}})[0][0][2] == 5000 - T0
 
 
-def test_the_sensors_topic_can_have_a_mapping():
-    (block,), _ = ingest(metric({"a": 1}), gateways=[TELEGRAF | {"topic": "ns.sensors"}])
+@pytest.mark.parametrize("topic", ["ns.sensors", "ns.status.pumps"])
+def test_a_topic_of_the_namespace_can_have_a_mapping(topic):
+    (block,), _ = ingest(metric({"a": 1}), topic=topic, gateways=[TELEGRAF | {"topic": topic}])
     assert block.tags == ("modbus.a",)
 
 

@@ -51,13 +51,13 @@ def through(gateway, *values, lookup=None):
     return updates(records), reasons
 
 
-def updates(records):
-    """(asset, tag, time since T0, value or None) for each cell."""
+def updates(records, since=T0):
+    """(asset, tag, time after `since`, value or None) for each cell."""
     found = []
     for record in records:
         assert isinstance(record, Samples)
         for row, time in enumerate(record.times.tolist()):
             tags = record.tags if record.columns is None else [record.tags[record.columns[row]]]
             for tag, value in zip(tags, record.values[row].tolist(), strict=True):
-                found.append((record.asset, tag, time - T0, None if math.isnan(value) else value))
+                found.append((record.asset, tag, time - since, None if math.isnan(value) else value))
     return found

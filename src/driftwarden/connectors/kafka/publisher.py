@@ -1,5 +1,6 @@
 """Publishes samples, waveforms, labels and commands to a namespace's input topics."""
 
+import logging
 from collections.abc import Callable, Iterable, Iterator
 from types import TracebackType
 
@@ -16,12 +17,15 @@ from driftwarden.errors import UserError
 from driftwarden.schemas.gateways.messages import REPLAY_HEADER
 from driftwarden.schemas.inputs import encode_input, row_to_json
 from driftwarden.schemas.records import Command, Input, Label, Samples, Waveform
-from driftwarden.schemas.times import SECOND
+from driftwarden.schemas.times import SECOND, iso, to_micros
 from driftwarden.stages.rows.updates import take
+from driftwarden.stages.wording import some_of
 
 _BLOCK_BYTES = 256 * 1024
 _WAVEFORM_SAMPLES = 224 * 1024  # just within Kafka's usual limit on a message
 _QUEUE_KIB = 32 * 1024
+
+log = logging.getLogger(__name__)
 
 
 class Publisher:
@@ -31,7 +35,7 @@ class Publisher:
     def __init__(self, kafka: KafkaSettings, timeout: float = 120) -> None:
         self._kafka, self._topics = kafka, Topics(kafka.namespace)
         self._ready: set[str] = set()
-        self._may_replay = False
+        self._replayed_until: dict[str, int] | None = None  # by asset, once the status has been read
         self._failure: str | None = None
         options = {
             "delivery.timeout.ms": round(1000 * timeout),
@@ -59,8 +63,10 @@ class Publisher:
             self._send(self._topics.sensors, record, record.replay)
 
     def publish_replayed(self, record: Input) -> None:
-        """Marks the record as a replay. A label goes with its asset's samples, to keep its place among them."""
-        self._send(self._topics.commands if isinstance(record, Command) else self._topics.sensors, record, True)
+        """Marks the record as a replay. A label goes with its asset's samples, to keep its place."""
+        self._send(
+            self._topics.commands if isinstance(record, Command) else self._topics.sensors, record, True
+        )
 
     def wait(self, seconds: float) -> None:
         """Pauses, but not past a failure."""
@@ -78,14 +84,27 @@ class Publisher:
         if topic not in self._ready:
             ensure_topics(self._kafka, [topic])
             self._ready.add(topic)
-        if replay and not self._may_replay:
-            _refuse_live(self._kafka)
-            self._may_replay = True
+        if replay:
+            self._check_replay(record)
         key, headers = record.asset.encode(), [REPLAY_HEADER] if replay else []
         for value in _messages(record):
             self.wait(0)
             while not self._queued(topic, key, value, headers):
                 self.wait(0.02)
+
+    def _check_replay(self, record: Input) -> None:
+        if self._replayed_until is None:
+            self._replayed_until = _earlier_replays(self._kafka)
+        if isinstance(record, Samples | Waveform) and (until := self._replayed_until.pop(record.asset, None)):
+            first = record.start if isinstance(record, Waveform) else record.times.min(initial=until + 1)
+            if first <= until:
+                self._replayed_until.clear()
+                log.warning(
+                    "%r was replayed here before, so the workers drop its rows up to %s as late. "
+                    "To play it from the start, use another --namespace.",
+                    record.asset,
+                    iso(until),
+                )
 
     def _queued(self, topic: str, key: bytes, value: bytes, headers: list) -> bool:
         try:
@@ -98,7 +117,9 @@ class Publisher:
 
     def _note_failure(self, error: KafkaError | None, message: Message) -> None:
         if error and not self._failure:
-            self._failure = f"Kafka at {self._kafka.brokers} did not store a message for {message.topic()}: {error.str()}"
+            self._failure = (
+                f"Kafka at {self._kafka.brokers} did not store a message for {message.topic()}: {error.str()}"
+            )
 
 
 def publish_paced(
@@ -107,7 +128,7 @@ def publish_paced(
     speed: float | None,
     on_sent: Callable[[Input], None] | None = None,
 ) -> None:
-    """Publishes a replay at `speed` times the recorded speed, or with None as fast as the cluster takes it."""
+    """Publishes a replay at `speed` times the recorded speed, or with None as fast as Kafka takes it."""
     with Publisher(kafka) as publisher:
         for record in records if speed is None else paced(records, speed, publisher.wait):
             publisher.publish_replayed(record)
@@ -115,13 +136,15 @@ def publish_paced(
                 on_sent(record)
 
 
-def _refuse_live(kafka: KafkaSettings) -> None:
-    if live := sorted(asset for asset, status in present_status(kafka).items() if not status.replay):
-        others = f" and {len(live) - 1:,} more" if len(live) > 1 else ""
+def _earlier_replays(kafka: KafkaSettings) -> dict[str, int]:
+    """The time that each asset has reached. Refuses a namespace that has live assets."""
+    known = present_status(kafka)
+    if live := sorted(repr(asset) for asset, status in known.items() if not status.replay):
         raise UserError(
-            f"the namespace {kafka.namespace} has live assets ({live[0]!r}{others}), and its subscribers could "
+            f"the namespace {kafka.namespace} has live assets ({some_of(live)}), and its subscribers could "
             "take recorded or simulated data for the plant: use another --namespace"
         )
+    return {asset: to_micros(status.time) for asset, status in known.items()}
 
 
 def _messages(record: Input) -> Iterator[bytes]:
@@ -133,7 +156,9 @@ def _messages(record: Input) -> Iterator[bytes]:
     elif isinstance(record, Waveform):
         for first in range(0, len(record.samples), _WAVEFORM_SAMPLES):
             start = record.start + round(first / record.rate * SECOND)
-            yield encode_input(replace(record, start=start, samples=record.samples[first : first + _WAVEFORM_SAMPLES]))
+            yield encode_input(
+                replace(record, start=start, samples=record.samples[first : first + _WAVEFORM_SAMPLES])
+            )
     else:
         yield encode_input(record)
 

@@ -3,7 +3,6 @@
 import math
 import re
 from collections.abc import Sequence
-from functools import lru_cache
 from operator import itemgetter
 from typing import Any
 from zoneinfo import ZoneInfo
@@ -15,14 +14,17 @@ from driftwarden.schemas.gateways.presets import with_preset
 from driftwarden.schemas.gateways.settings import GatewaySettings
 from driftwarden.schemas.gateways.sources import Source, source
 from driftwarden.schemas.gateways.values import label_text, micros, number, numbers, tags_and_values, text
+from driftwarden.schemas.memo import Memo
 from driftwarden.schemas.records import BAD
 
 _ABSENT = object()
 _GOOD_WORDS = re.compile(r"good|ok\b|true$|.*StatusGood", re.IGNORECASE)
-_SCAN_ITEMS = range(8, 2000)  # fewer are not worth it, and more would swell the cache
+_SCAN_ITEMS = 8  # fewer are as quick to read one by one
 _NOT_NAMES = "the asset, tag or id is an object or a list"
 _Share = tuple[str, tuple[str, ...], list[int] | None]
 """An asset, its tags in a row, and their places among the row's values (None is all)."""
+_Shares = tuple[list[_Share], str]
+"""With the first reason why a value has no name of its own, if there is one."""
 
 
 class Mapping:
@@ -43,8 +45,12 @@ class Mapping:
         self._zone = ZoneInfo(gateway.zone) if gateway.zone else None
         self._good = None if gateway.good is None else {str(code).lower() for code in gateway.good}
         self._not_tags = self._fields_with_other_uses()
-        self._row_shares = lru_cache(4096)(lambda fields, key: self._share_out(fields, [key] * len(fields)))
-        self._scan_shares = lru_cache(2048)(lambda keys: self._share_out([""] * len(keys), keys))
+        self._row_shares: Memo[tuple[Sequence[str], Any], _Shares] = Memo(
+            lambda row: self._share_out(row[0], [row[1]] * len(row[0])), lambda row: len(row[0])
+        )
+        self._scan_shares: Memo[Sequence[Any], _Shares] = Memo(
+            lambda keys: self._share_out([""] * len(keys), keys), len
+        )
         columns = [*self._names.places, gateway.time, gateway.value or ".", *filter(None, [gateway.quality])]
         is_flat = (
             len(self._names.places) == 1 and not gateway.label and not re.search("[.@|]", "".join(columns))
@@ -63,7 +69,7 @@ class Mapping:
             if type(items) is not list:
                 items = (items if type(items) is dict else document,)
             if self._gateway.value:
-                if len(items) in _SCAN_ITEMS and (rows := self._scan(items, message)):
+                if len(items) >= _SCAN_ITEMS and (rows := self._scan(items, message)):
                     parts += rows
                 else:
                     self._updates(items, document, message, parts)
@@ -81,7 +87,7 @@ class Mapping:
             raise self._lacking("values")
         fields, values = tags_and_values(found)
         try:
-            shares, problem = self._row_shares(fields, self._names.key(item, document, message))
+            shares, problem = self._row_shares[fields, self._names.key(item, document, message)]
         except TypeError:
             raise UserError(_NOT_NAMES) from None
         parts: list[Part] = [problem] if problem else []
@@ -101,14 +107,13 @@ class Mapping:
             keys, stamps, values, *qualities = zip(*map(self._columns, items), strict=True)
             if len(set(stamps)) > 1 or not all(map(self._is_good, set(*qualities))):
                 return None
-            shares, problem = self._scan_shares(keys)
+            shares, problem = self._scan_shares[keys]
             time = self._micros(stamps[0], message)
         except (LookupError, TypeError, UserError):
             return None
         return None if problem else _shared_rows(shares, time, numbers(values), "")
 
-    def _share_out(self, fields: Sequence[str], keys: Sequence[Any]) -> tuple[list[_Share], str]:
-        """Also gives the first reason why a value has no name of its own."""
+    def _share_out(self, fields: Sequence[str], keys: Sequence[Any]) -> _Shares:
         by_asset: dict[str, dict[str, int]] = {}
         problem = ""
         for place, (field, key) in enumerate(zip(fields, keys, strict=True)):

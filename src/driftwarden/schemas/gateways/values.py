@@ -153,7 +153,7 @@ def _local(time: datetime, zone: tzinfo | None, sent: int | None) -> int:
 
 def _since_epoch(count: int | float | Decimal, unit: TimeUnit) -> int:
     if unit == "auto":
-        size = abs(count)
+        size = abs(int(count))
         unit = "s" if size < 10**11 else "ms" if size < 10**14 else "us" if size < 10**17 else "ns"
     nanos = count * _NANOS[unit] if isinstance(count, int) else int(Decimal(str(count)) * _NANOS[unit])
     return (nanos + 500) // 1000

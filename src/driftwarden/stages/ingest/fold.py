@@ -143,7 +143,7 @@ class Fold:
 
 
 def _blocks(runs: list[Run], topic: str, partition: int) -> Iterator[tuple[Samples, np.ndarray]]:
-    """Each run with its offsets. All runs of one width are slices of one table: that costs less than arrays."""
+    """Each run with its offsets. The runs of one width are slices of one table, which is cheap to make."""
     rows_by_width: dict[int, list[bytes]] = {}
     indices: list[int] = []
     for run in runs:
@@ -160,7 +160,9 @@ def _blocks(runs: list[Run], topic: str, partition: int) -> Iterator[tuple[Sampl
         tags, columns = (run.tags, None) if run.tags else (tuple(run.index), all_columns[start:end])
         labels = [run.labels.get(row, "") for row in range(end - start)] if run.labels else None
         origin = Origin(topic, partition, offsets.item(start))
-        samples = Samples(run.asset, tags, times[start:end], values[start:end], columns, labels, run.replay, origin)
+        samples = Samples(
+            run.asset, tags, times[start:end], values[start:end], columns, labels, run.replay, origin
+        )
         yield samples, offsets[start:end]
 
 

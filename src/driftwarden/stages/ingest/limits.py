@@ -9,6 +9,7 @@ from driftwarden.errors import UserError
 from driftwarden.schemas.gateways.messages import Row, Updates
 from driftwarden.schemas.gateways.settings import IngestSettings
 from driftwarden.schemas.gateways.values import EARLIEST, LATEST
+from driftwarden.schemas.memo import Memo
 from driftwarden.schemas.outputs import Reject
 from driftwarden.schemas.records import FLEET, Command, Input, Label, Samples, Waveform, reject
 from driftwarden.schemas.times import DAY, SECOND
@@ -24,12 +25,12 @@ def admit(record: Input, settings: IngestSettings) -> Reject | None:
         check(record, settings)
     except UserError as error:
         refusal = reject(record, str(error))
-        refusal.asset = printable(record.asset[: settings.max_name_length])
+        refusal.asset = valid_text(record.asset[: settings.max_name_length])
         return refusal
     return None
 
 
-def printable(text: str) -> str:
+def valid_text(text: str) -> str:
     return _NOT_TEXT.sub("\ufffd", text)
 
 
@@ -38,13 +39,13 @@ def check(part: Row | Updates | Input, settings: IngestSettings) -> None:
     longest = settings.max_name_length
     _asset(part.asset, longest)
     if isinstance(part, Row):
-        _tags(part.tags, settings.max_tags, longest)
+        _checked_tags((part.tags, settings.max_tags, longest))
         if part.label:
             _name(part.label, "label", longest)
     elif isinstance(part, Updates):
         _updated_tags(part.tags, settings.max_tags, longest)
     elif isinstance(part, Samples):
-        _tags(part.tags, settings.max_tags, longest)
+        _checked_tags((part.tags, settings.max_tags, longest))
         if len(part.times):
             _times(part.times.min(), part.times.max())
         for label in sorted(set(part.labels or ()) - {""}):
@@ -73,13 +74,17 @@ def _asset(name: str, longest: int) -> None:
         raise UserError(f"the asset's name {FLEET!r} is reserved for alerts about many assets")
 
 
-@lru_cache(maxsize=4096)
 def _tags(tags: tuple[str, ...], most: int, longest: int) -> None:
     if not tags:
         raise UserError("there are no values")
     if len(set(tags)) < len(tags):
         raise UserError("a tag is named twice")
     _updated_tags(tags, most, longest)
+
+
+_checked_tags = Memo[tuple[tuple[str, ...], int, int], None](
+    lambda key: _tags(*key), lambda key: len(key[0])
+).__getitem__
 
 
 def _updated_tags(tags: Sequence[str], most: int, longest: int) -> None:

@@ -1,6 +1,7 @@
 """Decodes raw messages, refuses what cannot be used, and folds the rest into batches by asset."""
 
 import math
+import re
 import struct
 from collections.abc import Callable, Iterable
 from datetime import datetime
@@ -20,7 +21,7 @@ from driftwarden.schemas.outputs import Reject
 from driftwarden.schemas.records import Batch, Command, Input, Label, Samples, Waveform
 from driftwarden.schemas.times import to_micros
 from driftwarden.stages.ingest.fold import Fold, row_packer
-from driftwarden.stages.ingest.limits import check, printable
+from driftwarden.stages.ingest.limits import check, valid_text
 
 BATCH_BYTES = 512 * 1024
 """A batch is cut after the message that takes it past this size."""
@@ -29,10 +30,9 @@ LARGEST_BATCH = 7 << 20
 """No batch is larger: a message that would not fit is refused."""
 
 _SURELY_FITS = 4096  # bytes of a message
-
 _EXCERPT_BYTES = 200
 _LONGEST_REASON = 500
-_OWN_TOPICS = ("labels", "commands", "alerts", "diagnoses", "status", "rejects", "internal.")
+_OWN_TOPICS = r"\.(labels|commands|alerts|diagnoses|status|rejects|internal\..+)"
 
 
 class Ingest:
@@ -57,7 +57,7 @@ class Ingest:
         for gateway in settings.gateways:
             if gateway.topic == sensors:
                 self._shaped_topic = None
-            elif gateway.topic.startswith(tuple(f"{namespace}.{name}" for name in _OWN_TOPICS)):
+            elif re.fullmatch(re.escape(namespace) + _OWN_TOPICS, gateway.topic):
                 raise UserError(
                     f"setting ingest.gateways: {gateway.topic} is one of the pipeline's own topics"
                 )
@@ -196,4 +196,4 @@ def _reject(problems: list[str], topic: str, partition: int, message: Message) -
     if len(problems) > 1:
         reason += f" (and {len(problems) - 1} more in this message)"
     excerpt = (message.value or b"")[:_EXCERPT_BYTES].decode(errors="backslashreplace")
-    return Reject(printable(reason), topic, partition, message.offset, excerpt=excerpt)
+    return Reject(valid_text(reason), topic, partition, message.offset, excerpt=excerpt)
