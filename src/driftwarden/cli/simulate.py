@@ -30,6 +30,7 @@ PRESETS = {
 }
 _SOME_DIRT = {"gaps": 0.01, "frozen": 0.02, "late": 0.01, "repeated": 0.01}
 _MOST_ASSETS = 100_000
+_MOST_PACED_BLOCKS = 2000  # pacing can read ahead a block of each of this many assets
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -93,7 +94,8 @@ def main(args: argparse.Namespace) -> None:
             kafka, multiple = load_settings(args).kafka, _speed(args, scenario)
             check_reachable(kafka)
             write_truth(truth_path, events)  # first, as a paced stream is often stopped early
-            publish_paced(stream(scenario, single_rows=multiple is not None), kafka, multiple, count)
+            is_large = sum(machine.count for machine in scenario.machines) > _MOST_PACED_BLOCKS
+            publish_paced(stream(scenario, single_rows=is_large and bool(multiple)), kafka, multiple, count)
             place = f"{kafka.namespace}.sensors at {kafka.brokers}"
         else:
             _check_room(out, scenario)

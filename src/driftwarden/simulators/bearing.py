@@ -21,7 +21,7 @@ _SLIP = 0.01  # of an interval between impacts
 _TONES = ((1, 0.02), (2, 0.01), (23, 0.025), (46, 0.012))  # multiples of the shaft's speed, and g
 _RUMBLE = 0.03  # g rms
 _IMPACT = 1.0  # g, from a 0.4 mm defect
-_TABLE = 1 << 14  # the points of one revolution's tones
+_TABLE_BITS = 14  # one revolution's tones are a table of this many bits
 
 
 class Rig:
@@ -45,7 +45,7 @@ class Rig:
         self._modes = np.exp(self._poles[:, None] * ring) / (1 + 0.5 * channel)
         self._tail = np.zeros(len(ring), np.float32)
 
-        angles = 2 * np.pi * np.arange(_TABLE) / _TABLE
+        angles = 2 * np.pi * np.arange(1 << _TABLE_BITS) / (1 << _TABLE_BITS)
         tones = [size * np.sin(order * (angles + 1 + channel) + order**2) for order, size in _TONES]
         self._tones = np.sum(tones, axis=0).astype(np.float32)
         bins = np.fft.rfftfreq(self._count, 1 / machine.rate)
@@ -72,8 +72,10 @@ class Rig:
             self._add_impacts(signal, fault, level * (self._size(fault, stretch) / 0.4) ** 0.8, per_sample)
         self._tail = signal[self._count :].copy()
         samples = signal[: self._count]
-        places = np.arange(self._count) * (per_sample * _TABLE) + self._turns % 1 * _TABLE
-        samples += np.float32(level) * self._tones[places.astype(np.int64) & (_TABLE - 1)]
+        angles = np.arange(self._count, dtype=np.uint32)  # in 2**32 steps to a turn, so that they wrap
+        angles *= round(per_sample * 2**32)
+        angles += int(self._turns % 1 * 2**32)
+        samples += (np.float32(level) * self._tones).take(angles >> (32 - _TABLE_BITS))
         samples += self._noise(level)
         self._turns += rpm / 60 * machine.step / SECOND
         return samples, round(rpm, 2)
