@@ -42,7 +42,7 @@ def kind_of(column: pl.Series) -> str | None:
     cells = text_of(column).drop_nulls()
     if not len(cells):
         return None
-    numbers = _numbers(cells).drop_nulls().drop_nans().to_numpy()
+    numbers = plain_numbers(cells).drop_nulls().to_numpy()
     if len(numbers) * 2 <= len(cells):
         if sum(map(dates.is_date, cells)) * 2 >= len(cells):
             return "date"
@@ -58,11 +58,12 @@ def kind_of(column: pl.Series) -> str | None:
     return "excel" if days and _elapsed_unit(column.name) in (None, DAY) else "elapsed"
 
 
-def _numbers(column: pl.Series) -> pl.Series:
+def plain_numbers(column: pl.Series) -> pl.Series:
+    """Null where a cell is no finite number."""
     numbers = column.cast(pl.Float64, strict=False)
     if numbers.null_count() > column.null_count():
-        return text_of(column).str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
-    return numbers
+        numbers = text_of(column).str.replace(",", ".", literal=True).cast(pl.Float64, strict=False)
+    return numbers.set(~numbers.is_finite(), None)
 
 
 def _elapsed_unit(name: str) -> int | None:
@@ -72,9 +73,11 @@ def _elapsed_unit(name: str) -> int | None:
 
 def _counted(column: pl.Series, unit: float, zero: int) -> np.ndarray:
     if unit < 1:  # a float64 would lose the last digits
-        whole = column.cast(pl.Int64, strict=False).fill_null(_numbers(column).cast(pl.Int64, strict=False))
+        whole = column.cast(pl.Int64, strict=False).fill_null(
+            plain_numbers(column).cast(pl.Int64, strict=False)
+        )
         return (whole // round(1 / unit) + zero).fill_null(NO_TIME).to_numpy(writable=True)
-    numbers = _numbers(column)
+    numbers = plain_numbers(column)
     # Spreadsheet days are not exact to the microsecond.
     micros = (numbers * (unit / 1000)).round() * 1000 if zero == _EXCEL else (numbers * unit).round()
     return (micros.cast(pl.Int64, strict=False) + zero).fill_null(NO_TIME).to_numpy(writable=True)
@@ -119,7 +122,7 @@ class Clock:
             return
         self._kind = kind_of(spread(first[columns], 100).to_series()) if len(columns) < 3 else "date"
         if len(columns) == 2:
-            clocks = _numbers(first[columns[1]].cast(pl.String)).fill_nan(None)
+            clocks = plain_numbers(first[columns[1]].cast(pl.String))
             if clocks.count() * 2 > len(clocks):
                 self._of_clock = _reader_of_clock(clocks)
             elif self._kind == "excel":
@@ -154,11 +157,13 @@ class Clock:
         times, local = self._as_written(self._cells(frame))
         readable = (times > _EARLIEST) & (times < _LATEST)
         if self._of_clock:
-            added = self._of_clock(_numbers(frame[self._columns[1]])).round().cast(pl.Int64, strict=False)
+            added = (
+                self._of_clock(plain_numbers(frame[self._columns[1]])).round().cast(pl.Int64, strict=False)
+            )
             readable &= added.is_between(0, 366 * DAY).fill_null(False).to_numpy()
             times += added.fill_null(0).to_numpy()
         if self._milliseconds:
-            added = _numbers(frame[self._milliseconds]).clip(0, 999) * 1000
+            added = plain_numbers(frame[self._milliseconds]).clip(0, 999) * 1000
             times += added.cast(pl.Int64, strict=False).fill_null(0).to_numpy()
         if day_ends is not None:
             times[day_ends & local & (times % DAY == 0)] += DAY - 1
@@ -173,7 +178,7 @@ class Clock:
             keep = self._kind != "date" or parts[0].dtype.is_temporal()
             return parts[0] if keep else parts[0].cast(pl.String)
         if len(parts) > 2:
-            year, *rest = (_numbers(part).cast(pl.Int32, strict=False) for part in parts)
+            year, *rest = (plain_numbers(part).cast(pl.Int32, strict=False) for part in parts)
             year = year + (year < 69).cast(pl.Int32) * 100 + (year < 100).cast(pl.Int32) * 1900
             month, day, hour, minute, second = [
                 *(part.cast(pl.String).str.zfill(2) for part in rest),

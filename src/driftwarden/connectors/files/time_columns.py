@@ -7,7 +7,7 @@ import polars as pl
 
 from driftwarden.connectors.files import names
 from driftwarden.connectors.files.cells import Kind
-from driftwarden.connectors.files.clock import COUNTS, kind_of
+from driftwarden.connectors.files.clock import COUNTS, kind_of, plain_numbers
 from driftwarden.connectors.files.table import VALUE_PREFIX, text_of
 
 _PARTS = ("year|yyyy|yy|yr", "month|mm|mo", "day|dd|dy", "hour|hh|hr", "minute|mm|mn|min", "second|ss|sec")
@@ -18,8 +18,7 @@ _INSTANTS = set(COUNTS) - {"excel"}
 
 def steps_of(column: pl.Series) -> np.ndarray:
     """The differences between the first numbers of a column."""
-    cells = text_of(column.head(2000)).str.replace(",", ".")
-    return cells.cast(pl.Float64, strict=False).drop_nulls().diff().drop_nulls().to_numpy()
+    return np.diff(plain_numbers(column.head(2000)).drop_nulls().to_numpy())
 
 
 class TimeColumns:
