@@ -160,6 +160,11 @@ def test_running_hours_are_not_taken_for_spreadsheet_days(tmp_path):
     assert read.series["pump", "temp"] == expected()["pump", "temp"] and ("pump", "Run Time") in read.series
 
 
+def test_a_tag_that_counts_is_still_a_tag(tmp_path):
+    rows = "".join(f"{n},{n},{n},{n}\n" for n in range(200))
+    assert Read(write(tmp_path, f"Row No.,flow,acid,index\n{rows}")).blocks[0].tags == ("flow", "acid")
+
+
 def test_columns_by_setting(tmp_path):
     rows = lines("x,{s}," + ISO + ",pump,temp,{a},{b}")
     path = write(tmp_path, f"a,time,b,c,d,e,f\n{rows}")
@@ -178,6 +183,7 @@ def test_text_tags_of_a_long_table_are_left_out(tmp_path):
     ("column", "cells", "labels"),
     [
         ("label", ["Normal", "", "Seal leak", "seal leak."], ["normal", "", "Seal leak", "Seal leak"]),
+        ("class", ["5 m²", "5 m²", "\uff2f\uff2b", "0"], ["5 m²", "5 m²", "normal", "normal"]),
         ("anomaly", ["0.0", "1.0", "1", "0"], ["normal", "anomaly", "anomaly", "normal"]),
         ("faultNumber", ["0", "1", "2.0", "2"], ["normal", "1", "2", "2"]),
         ("fault", ["false", "true", "true", "false"], ["normal", "fault", "fault", "normal"]),

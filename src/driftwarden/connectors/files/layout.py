@@ -16,7 +16,9 @@ from driftwarden.connectors.files.time_columns import TimeColumns, steps_of
 from driftwarden.errors import UserError
 
 _QUALITY_SUFFIX = re.compile(r"(?i)(.*?)(?:[\W_]*(?:quality|status|flag|qc)|[\W_]+q)\W*(?:_\d+)?")
-_SURELY_COUNTS = 100  # rows that go up by one, under a name that does not say so
+_NUMBERING = re.compile(
+    r"(?i)(row|record|rec|entry|seq|sequence|sample|scan|line)[\W_]*(id|no|nr|num|number|index)\W*$"
+)
 
 
 @dataclass
@@ -110,17 +112,11 @@ class _Finder:
             self.take(columns.others(), "another time")
 
     def counts_rows(self, name: str) -> bool:
+        """A column with a name of its own stays a tag, even if it counts."""
         word = names.key(name)
-        if name.startswith(VALUE_PREFIX) or word in names.VALUE:
+        numbering = names.unnamed(name) or word in names.COUNTER or _NUMBERING.search(name)
+        if not numbering or name.startswith(VALUE_PREFIX):
             return False
-        if not (
-            names.unnamed(name) or word in names.COUNTER or word.endswith(("id", "no", "number", "index"))
-        ):
-            whole = all(
-                re.fullmatch(r" *\d+(\.0+)?", str(cell)) for cell in self.first[name].head(2).to_list()
-            )
-            if self.first.height < _SURELY_COUNTS or not whole:
-                return False
         steps = steps_of(self.first[name])
         if not len(steps) or np.any(steps % 1):
             return False

@@ -104,8 +104,8 @@ class Classes:
         self._spellings: dict[str, str] = {}
 
     def __call__(self, cell: str) -> str:
-        label = clean(unicodedata.normalize("NFKC", cell)).rstrip(".")
-        folded = label.casefold()
+        label = clean(cell).rstrip(".")
+        folded = unicodedata.normalize("NFKC", label).casefold()
         if folded in HEALTHY_WORDS:
             return NORMAL
         if folded in ("nan", "null", "n/a", "na", "-", "?"):
