@@ -205,7 +205,8 @@ def test_losses_stop_the_worker_with_a_way_forward(kafka, start_worker, tmp_path
     assert "drift.baseline" in line and "--accept-loss" in line
 
     produce(kafka, plant.topics.labels, [("pump-0", b"never read")] * 3)
-    admin.delete_records([TopicPartition(plant.topics.labels, 0, OFFSET_END)]).popitem()[1].result()
+    for outcome in admin.delete_records([TopicPartition(plant.topics.labels, 0, OFFSET_END)]).values():
+        outcome.result()
     assert "3 messages expired" in last_line(plant.worker())
     worker = plant.worker("--accept-loss")
     plant.send(0.2)
