@@ -154,7 +154,7 @@ def quix_rows_per_cpu_second(brokers, folder, warm, timed):
         own.send_json(warm)
         counts = [str(sum(map(len, steps))) for steps in (warm, timed)]
         script = Path(__file__).with_name("quix_adwin.py")
-        command = [_quix_python(), "-I", script, brokers, own.topics.sensors, *counts]
+        command = [_quix_python(), "-I", "-Wignore", script, brokers, own.topics.sensors, *counts]
         with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=folder) as peer:
             own.send_json(timed)
             return int(counts[1]) / float(peer.stdout.read())

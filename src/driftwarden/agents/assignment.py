@@ -1,6 +1,7 @@
 """The partitions that the group has given this worker: taking them up, saving them, and giving them back."""
 
 import asyncio
+import gc
 import logging
 import time
 from collections.abc import Callable, Collection, Iterable
@@ -48,6 +49,7 @@ class Assignment:
         self._forget([address for address in self.partitions if address not in assigned])
         bookmarks = await self._cluster.bookmarks(assigned)
         self._forget([at for at, one in self.partitions.items() if one.bookmark != bookmarks[at]])
+        gc.collect()  # what was given up must not add to the memory of what is loaded
         await self._cluster.survey([*assigned, *tables])
         for address in sorted(set(assigned) - set(self.partitions)):
             self._health.progress(_LOADING)

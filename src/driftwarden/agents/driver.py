@@ -16,6 +16,7 @@ from typing import Any, Protocol, TypeVar
 import aiokafka
 import faust
 from aiokafka import TopicPartition, errors
+from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.structs import OffsetAndMetadata
 from faust.transport.drivers import aiokafka as stock
 from faust.types import TP, Message
@@ -36,6 +37,9 @@ _LASTING = (
 )
 _SHORTEST_ROUND = 0.025  # seconds; a trickle of messages is cheaper in batches
 _LONGEST_POLL_MS = 200
+
+# The parser's own records have all that the stages read, and copying each costs a tenth of a JSON row's time.
+PartitionRecords._consumer_record = lambda _self, _partition, record: record  # type: ignore[method-assign]
 
 
 class Reader(Protocol):

@@ -99,6 +99,7 @@ def _work(settings: Settings, accept_loss: bool) -> None:
     compile_kernels(settings)
     outline(b"compiled now, not in the first checkpoint")
     gc.freeze()
+    gc.set_threshold(50_000)  # a fetch makes thousands of short-lived objects, and no cycles
 
     async def run() -> None:
         await Worker(kafka, own, ingest, settings.for_asset, models, metrics, health, accept_loss).run()

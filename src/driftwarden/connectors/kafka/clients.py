@@ -83,7 +83,7 @@ def _explain(kafka: KafkaSettings, errors: list[KafkaError]) -> str:
     codes = {error.code() for error in causes}
     if KafkaError._AUTHENTICATION in codes:
         advice = "check kafka.username, the password and kafka.sasl_mechanism"
-    elif KafkaError._SSL in codes:
+    elif KafkaError._SSL in codes or "SSL routines" in detail:
         advice = "check kafka.ca_file, the broker's name and, if it demands one, kafka.certificate_file"
     elif KafkaError._RESOLVE in codes or "refused" in detail:
         advice = "check --brokers, or start a local one with `driftwarden broker`"
