@@ -38,6 +38,24 @@ def test_a_cell_among_decimal_points(tmp_path, cell, value):
     assert not read.rejects
 
 
+@pytest.mark.parametrize(
+    ("mark", "cell", "value"),
+    [
+        (",", "1.234", 1234),
+        (",", "Bad", BAD),
+        (".", "1,234", 1234),
+        (".", "on", 1),
+        (".", "1e", BAD),
+        (".", "7 8", BAD),
+    ],
+)
+def test_an_odd_cell_long_after_plain_numbers(tmp_path, small_chunks, mark, cell, value):
+    rows = [f"{1_710_000_000 + row};{row}{mark}5;{cell if row == 400 else 7}\n" for row in range(450)]
+    read = Read(write(tmp_path, "time;x;y\n" + "".join(rows)))
+    assert read.values("x") == [row + 0.5 for row in range(450)]
+    assert read.values("y") == [7] * 400 + [value] + [7] * 49
+
+
 def test_points_among_decimal_commas_mark_thousands(tmp_path):
     assert column(tmp_path, ["999,5", "1.234", "1.234,5", "7"]).values("x") == [999.5, 1234, 1234.5, 7]
 

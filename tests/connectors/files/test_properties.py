@@ -24,7 +24,8 @@ FIRST = 1_710_453_600 * SECOND
 
 @with_files
 @given(st.lists(decimals | numbers.map(repr), min_size=1, max_size=30), st.sampled_from(".,"))
-def test_numbers_are_exactly_those_of_float(tmp_path, cells, mark):
+def test_numbers_are_exactly_those_of_float(tmp_path, small_chunks, cells, mark):
+    cells = [*cells, *["0.25"] * 120, *cells]  # later chunks take a faster way
     rows = "".join(f"{iso(FIRST + row)};{cell.replace('.', mark)}\n" for row, cell in enumerate(cells))
     assert Read(write(tmp_path, f"time;x\n{rows}"), decimal=mark).values("x") == list(map(float, cells))
 

@@ -1,5 +1,6 @@
 """CSV, TSV and tables aligned with spaces. polars reads the regular lines and `csv` the few others."""
 
+import codecs
 import csv
 import io
 import re
@@ -7,6 +8,7 @@ import zlib
 from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
+from typing import IO, Any
 
 import numpy as np
 import polars as pl
@@ -14,7 +16,7 @@ from charset_normalizer import from_bytes
 
 from driftwarden.connectors.files.cells import kind_of_cell
 from driftwarden.connectors.files.header import HEAD_ROWS, FindHeader, Header, Rows, fitted, lower
-from driftwarden.connectors.files.table import CHUNK_BYTES, Chunk, Table, opened, reject
+from driftwarden.connectors.files.table import CHUNK_BYTES, Chunk, Plain, Table, opened, reject
 from driftwarden.errors import UserError
 
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
@@ -24,40 +26,44 @@ _LINES_IN_CELL = 30
 
 
 class Text:
-    """A text file as blocks of whole lines."""
+    """A text file as blocks of whole lines, in UTF-8 and with line feeds."""
 
     def __init__(self, path: Path, encoding: str | None) -> None:
-        self.path = path
+        with opened(path) as (stream, _):
+            head = stream.read(1 << 14)
         if encoding is None:
-            with opened(path) as (stream, _):
-                head = stream.read(1 << 14)
-            head = head if len(head) < 1 << 14 else head.rstrip(bytes(range(128, 256)))  # whole characters
-            fitting = [match.encoding for match in from_bytes(head, cp_isolation=_ENCODINGS, threshold=99)]
+            whole = head if len(head) < 1 << 14 else head.rstrip(bytes(range(128, 256)))  # characters
+            fitting = [match.encoding for match in from_bytes(whole, cp_isolation=_ENCODINGS, threshold=99)]
             encoding = min(fitting, key=_ENCODINGS.index, default="utf_8")
-        self.encoding = encoding
+        self.path, self.encoding = path, encoding
+        self._as_it_is = encoding == "utf_8" and b"\n" in head
 
     def head(self, lines: int | None = HEAD_ROWS) -> list[str]:
-        text = next(
-            (text for text, _ in self.blocks(_LONGEST_LINE if lines is None else CHUNK_BYTES // 4)), ""
-        )
-        return text.split("\n", -1 if lines is None else lines)[:-1]
+        data = next((data for data, _ in self.blocks(_LONGEST_LINE if lines is None else 1 << 20)), b"")
+        return [line.decode(errors="replace") for line in data.split(b"\n", lines or -1)[:-1]]
 
-    def blocks(self, size: int = CHUNK_BYTES, skip: int = 0) -> Iterator[tuple[str, float]]:
-        """Blocks that end in a line feed, each with the share of the file read."""
+    def blocks(self, size: int = CHUNK_BYTES, skip: int = 0) -> Iterator[tuple[bytes, float]]:
+        """Each comes with the share of the file read. `skip` is a number of lines."""
         with opened(self.path) as (stream, share):
-            file = io.TextIOWrapper(stream, self.encoding, errors="replace")
-            for _ in range(skip):
-                file.readline()
-            while text := file.read(size):
-                rest = [file.readline(_LONGEST_LINE)]
-                if len(rest[0]) == _LONGEST_LINE:
+            file: IO[Any] = stream if self._as_it_is else io.TextIOWrapper(stream, self.encoding, "replace")
+            encode = bytes if self._as_it_is else str.encode
+            while data := encode(file.read(size)):
+                rest = [encode(file.readline(_LONGEST_LINE))]
+                if len(rest[0]) >= _LONGEST_LINE:
                     raise UserError(f"a line is longer than {_LONGEST_LINE >> 20} MB")
-                inside = '"' in text and (text.count('"') + rest[0].count('"')) % 2
+                inside = b'"' in data and (count_of(data, '"') + rest[0].count(b'"')) % 2
                 while inside and len(rest) < _LINES_IN_CELL:
-                    rest.append(file.readline(_LONGEST_LINE))
-                    inside = rest[-1].count('"') % 2 == 0
-                text = "".join([text, *rest]).removeprefix("\ufeff")
-                yield text if text.endswith("\n") else text + "\n", share()
+                    rest.append(encode(file.readline(_LONGEST_LINE)))
+                    inside = rest[-1].count(b'"') % 2 == 0
+                data = b"".join([data, *rest]).removeprefix(codecs.BOM_UTF8)
+                if b"\r" in data:
+                    data = data.replace(b"\r\n", b"\n").replace(b"\r", b"\n")
+                data = data if data.endswith(b"\n") else data + b"\n"
+                if skip:
+                    *skipped, data = data.split(b"\n", skip)
+                    skip -= len(skipped)
+                if data:
+                    yield data, share()
 
 
 def split(line: str, separator: str) -> list[str]:
@@ -106,7 +112,7 @@ def find_separator(lines: list[str]) -> str:
 
 
 def delimited_table(text: Text, separator: str, head: Rows, find_header: FindHeader) -> Table:
-    header = find_header(head)
+    header, plain = find_header(head), Plain()
     if separator == " ":  # an empty cell leaves no trace, so a short row may lack any of them
         header = header._replace(ragged=False)
 
@@ -114,20 +120,25 @@ def delimited_table(text: Text, separator: str, head: Rows, find_header: FindHea
         line = header.start + 1
         try:
             for block, share in text.blocks(max(CHUNK_BYTES, len(header.names) << 13), header.start):
-                data = _single_spaced(block.encode()) if separator == " " else block.encode()
+                data = _single_spaced(block) if separator == " " else block
                 count = count_of(data, "\n")
-                frame = _regular(data, count, separator, header)
+                frame = _regular(data, count, separator, header, plain) if plain.columns else None
+                if frame is None:
+                    plain.columns = set()
+                    frame = _regular(data, count, separator, header, Plain())
                 if frame is not None:
                     yield Chunk(frame, np.arange(line, line + count), share)
                 else:
-                    yield _irregular(text.path, data.decode(), line, separator, header)._replace(share=share)
+                    yield _irregular(
+                        text.path, data.decode(errors="replace"), line, separator, header
+                    )._replace(share=share)
                 line += count
         except (EOFError, zlib.error) as error:
             raise UserError(f"the compressed data is damaged after line {line - 1}: {error}") from error
 
     marks = _SEPARATORS.get(separator, repr(separator))
     note = f"text ({text.encoding.replace('_', '-')}) separated by {marks}, {describe(header)}"
-    return Table(text.path, chunks, [note], named=header.line is not None)
+    return Table(text.path, chunks, [note], plain)
 
 
 def describe(header: Header) -> str:
@@ -146,18 +157,24 @@ def _single_spaced(data: bytes) -> bytes:
     return codes[1:][keep].tobytes().replace(b" \n", b"\n")
 
 
-def _regular(data: bytes, lines: int, separator: str, header: Header) -> pl.DataFrame | None:
-    """The rows, if each line is one row with the right number of cells."""
+def _regular(data: bytes, lines: int, separator: str, header: Header, plain: Plain) -> pl.DataFrame | None:
+    """The rows, if each line is one row with the right number of cells, and the plain columns still are."""
+    schema = {name: pl.Float64 if name in plain.columns else pl.String for name in header.names}
+    commas = plain.decimal == ","
     try:
-        schema = dict.fromkeys(header.names, pl.String)
-        frame = pl.read_csv(data, has_header=False, separator=separator, schema=schema)
+        frame = pl.read_csv(data, has_header=False, separator=separator, schema=schema, decimal_comma=commas)
     except pl.exceptions.PolarsError:
+        return None
+
+    def in_text(character: str) -> int:
+        text = [column for column in frame.get_columns() if column.name not in plain.columns]
+        return int(pl.concat(text).str.count_matches(character, literal=True).sum()) if text else 0
+
+    if commas and count_of(data, ".") != in_text("."):  # polars takes 1.234 for a fraction here too
         return None
     # polars refuses a row that is too long, so the right total means that none is too short.
     surplus = count_of(data, separator) - lines * (frame.width - 1)
-    if b'"' in data:
-        surplus -= sum(frame.select(pl.all().str.count_matches(separator, literal=True).sum()).row(0))
-    return frame if frame.height == lines and surplus == 0 else None
+    return frame if frame.height == lines and surplus == (in_text(separator) if b'"' in data else 0) else None
 
 
 def _irregular(path: Path, block: str, first_line: int, separator: str, header: Header) -> Chunk:
@@ -183,7 +200,7 @@ def _irregular(path: Path, block: str, first_line: int, separator: str, header: 
             rows.append(cells)
             numbers.append(at)
     kept = lines.filter(regular)
-    frame = _regular(f"{kept.str.join(chr(10))[0]}\n".encode(), len(kept), separator, header)
+    frame = _regular(f"{kept.str.join(chr(10))[0]}\n".encode(), len(kept), separator, header, Plain())
     if frame is None or not len(kept):
         frame = frame_of([fitted(split(line, separator), header) or [] for line in kept], header.names)
     places = np.concatenate([np.flatnonzero(regular), np.array(numbers, np.int64)])

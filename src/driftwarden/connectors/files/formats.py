@@ -58,7 +58,7 @@ def open_table(path: Path, settings: FileSettings, header: FindHeader = find_hea
         frame = delimited.frame_of([row[: len(found.names)] for row in turned[found.start :]], found.names)
         chunk = Chunk(frame, np.arange(frame.height) + found.start + 1, 1.0)
         note = "text, transposed: each line is a tag, and line numbers in messages count columns"
-        return Table(path, lambda: iter([chunk]), [note], named=found.line is not None)
+        return Table(path, lambda: iter([chunk]), [note])
     return delimited.delimited_table(text, separator, head, header)
 
 
@@ -123,7 +123,7 @@ def _workbook_table(path: Path, settings: FileSettings, find: FindHeader) -> Tab
         else ""
     )
     note = f"workbook, sheet {sheet.name!r}{others}, {delimited.describe(header)}"
-    return Table(path, chunks, [note], named=header.line is not None)
+    return Table(path, chunks, [note])
 
 
 def _column(name: str, cells: tuple[object, ...]) -> pl.Series:

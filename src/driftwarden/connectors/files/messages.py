@@ -54,8 +54,7 @@ def json_table(text: Text) -> Table:
 
     def chunks() -> Iterator[Chunk]:
         line, records, uniform = 1, _Records(text.path), _Uniform()
-        for block, share in text.blocks():
-            data = block.encode()
+        for data, share in text.blocks():
             count = count_of(data, "\n")
             if line == 1:  # enough to tell whether the table is long
                 records.chunk(_parsed(text.path, data[: 1 << 19].split(b"\n")[:-1], 1), share)
@@ -128,7 +127,7 @@ def _parsed(path: Path, lines: list[bytes], first: int) -> Iterator[tuple[int, A
 
 
 def _json_array(text: Text) -> Chunk:
-    data = next(text.blocks(_LARGEST_ARRAY))[0].encode()
+    data = next(text.blocks(_LARGEST_ARRAY))[0]
     if len(data) >= _LARGEST_ARRAY:
         raise UserError(
             f"a JSON array can have at most {_LARGEST_ARRAY >> 20} MB: write one object on each line"

@@ -34,6 +34,12 @@ class Numbers:
         self._points, self._commas = Counter[str](), Counter[str]()  # by column, cells that show each mark
         self._weak_points = 0.0
         self._units: dict[str, str] = {}  # by column; "" for none
+        self.worded: set[str] = set()  # columns that have had cells other than plain numbers
+
+    @property
+    def sure(self) -> bool:
+        """Whether enough cells have shown the decimal mark."""
+        return self._points.total() + self._commas.total() + self._weak_points >= _ENOUGH
 
     @property
     def decimal(self) -> str:
@@ -50,11 +56,13 @@ class Numbers:
         if worded.all():
             values = np.ascontiguousarray(parsed)
         else:
-            blanks = [pl.lit(None, pl.Float64).alias(column.name) for column in text]
-            values = (
-                frame.with_columns(blanks).cast(pl.Float64, strict=False).to_numpy(order="c", writable=True)
-            )
-            values[:, worded] = parsed
+            typed = frame.drop(pl.selectors.string()) if text else frame
+            if set(typed.dtypes) != {pl.Float64}:
+                typed = typed.cast(pl.Float64, strict=False)
+            values = typed.to_numpy(order="c", writable=True)
+            if text:
+                values, numbers = np.empty(frame.shape), values
+                values[:, ~worded], values[:, worded] = numbers, parsed
             for cells in (prose, damaged):
                 cells[:, 1] = np.flatnonzero(worded)[cells[:, 1]]
         if np.fmin.reduce(values, axis=None, initial=0) == -np.inf:
@@ -64,7 +72,7 @@ class Numbers:
     def _from_text(self, columns: list[pl.Series]) -> Converted:
         names, height = [column.name for column in columns], len(columns[0])
         cells = pl.concat(columns, rechunk=False)
-        if self._points.total() + self._commas.total() + self._weak_points < _ENOUGH:
+        if not self.sure:
             places = np.unique(np.linspace(0, len(cells) - 1, _SAMPLE).astype(int))
             self._learn_marks(cells[places], places // height, names)
         mark = self.decimal
@@ -77,6 +85,7 @@ class Numbers:
         values, prose, damaged = numbers.to_numpy(writable=True), _NO_CELLS, _NO_CELLS
         if numbers.null_count() > cells.null_count():
             places = (numbers.is_null() & cells.is_not_null()).arg_true().to_numpy().astype(int)
+            self.worded.update(names[at] for at in np.flatnonzero(np.bincount(places // height)))
             counts = np.array([column.count() for column in columns])
             values[places], unknown, digits = self._interpret(cells[places], places // height, names, counts)
             if self.decimal != mark:

@@ -1,7 +1,6 @@
 """Tables in which each tag has a time column of its own, as trend viewers and PI DataLink write them."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 
 import numpy as np
 import polars as pl
@@ -44,4 +43,4 @@ def stack_pairs(table: Table, first: pl.DataFrame) -> Table | None:
                 lines.append(chunk.lines[present.to_numpy()])
             yield chunk._replace(frame=pl.concat(parts), lines=np.concatenate(lines))
 
-    return replace(table, chunks=chunks, notes=[*table.notes, "each tag has its own time column"])
+    return Table(table.path, chunks, [*table.notes, "each tag has its own time column"])

@@ -4,8 +4,7 @@ import gzip
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, NamedTuple, cast
 
@@ -30,11 +29,19 @@ class Chunk(NamedTuple):
 
 
 @dataclass
+class Plain:
+    """Told to the format by its reader: columns that have held only plain numbers, and need not be text."""
+
+    columns: set[str] = field(default_factory=set)
+    decimal: str | None = None
+
+
+@dataclass
 class Table:
     path: Path
     chunks: Callable[[], Iterator[Chunk]]  # starts from the top on each call
     notes: list[str]  # how the file is read, for `inspect`
-    named: bool = True  # False if the file has no header, and the names are made up
+    plain: Plain = field(default_factory=Plain)
 
 
 def reject(path: Path, line: int, reason: str, excerpt: str) -> Reject:
@@ -73,21 +80,19 @@ class Codes:
 
     def __init__(self) -> None:
         self.cells: list[tuple[str, ...]] = []
-        self._numbers: dict[str, int] = {}
+        self._known = pl.Enum([])
 
     def __call__(self, frame: pl.DataFrame) -> np.ndarray:
-        text = frame.select(
-            pl.concat_str(pl.all().cast(pl.String).fill_null(""), separator="\x1f")
-        ).to_series()
-        distinct = text.unique(maintain_order=True)
-        known = len(self._numbers)
-        numbers = np.array(
-            [self._numbers.setdefault(row, len(self._numbers)) for row in distinct.to_list()], np.int32
-        )
-        self.cells += [
-            tuple(row.split("\x1f", frame.width - 1)) for row in islice(self._numbers, known, None)
-        ]
-        return numbers[text.cast(pl.Enum(distinct)).to_physical().to_numpy()]
+        text, *others = (column.cast(pl.String).fill_null("") for column in frame)
+        for other in others:
+            text = text + "\x1f" + other
+        numbers = text.cast(self._known, strict=False)
+        if numbers.null_count():
+            new = text.filter(numbers.is_null()).unique(maintain_order=True)
+            self.cells += [tuple(row.split("\x1f", len(others))) for row in new.to_list()]
+            self._known = pl.Enum(pl.concat([self._known.categories, new]))
+            numbers = text.cast(self._known)
+        return numbers.to_physical().to_numpy().astype(np.int32)
 
 
 def spread(frame: pl.DataFrame, rows: int) -> pl.DataFrame:
