@@ -4,11 +4,12 @@ from itertools import pairwise
 
 import numpy as np
 
-from driftwarden.models.residuals import FRESH, TAG, HealthyModel, Trace, group_shape, trace
+from driftwarden.models.residuals import FRESH, HUGE, TAG, HealthyModel, Trace, group_shape, trace
 
 FEWEST_VALUES = 8  # a tag with fewer is not modelled
 SLOW_WAVES = 4.8
 _WANDERING = 0.3  # share of slow variance
+_FEWEST_CHANGES = 16  # a tag with fewer has a level only: it neither predicts nor is predicted
 _FOLDS = 5
 _SHRINKAGES = (1.0, 0.6, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001)
 _LONGEST_HOLD = 64
@@ -28,6 +29,8 @@ def fit_healthy(
     tags["span"] = np.where(
         slow_variance(levels) > _WANDERING, np.maximum(np.abs(levels).max(axis=0), 2), np.inf
     )
+    varies &= (np.diff(levels, axis=0) != 0).sum(axis=0) >= _FEWEST_CHANGES
+    levels *= varies
     groups, slots = group_shape(len(tags))
     order = _related_order(levels) if groups > 1 else np.arange(len(tags))
     tags["group"][order], tags["slot"][order] = np.divmod(np.arange(len(tags)), slots)
@@ -57,7 +60,7 @@ def fit_healthy(
 
 def without_glitches(rows: np.ndarray) -> np.ndarray:
     """The rows, with NaN for infinities and for rare values far from all others of their tag."""
-    rows = np.where(np.abs(rows) < 1e37, rows, np.nan)
+    rows = np.where(np.abs(rows) < HUGE, rows, np.nan)
     ordered, counts = np.sort(rows, axis=0), np.isfinite(rows).sum(axis=0)
 
     def ends(skipped: np.ndarray) -> np.ndarray:

@@ -18,6 +18,7 @@ MISSING, FROZEN, HELD, FRESH = 0, 1, 2, 3
 """What a reading is. HELD repeats the last one within the tag's usual hold, and FROZEN beyond it."""
 
 GROUP = 64  # most tags that predict each other; more are split, so that cost grows linearly
+HUGE = 1e30  # a value of this size counts as missing, like an infinity
 _LARGEST = 1e4  # in standard deviations: keeps float32 sums finite
 _SPIKE_GAP = 8  # readings after a jump before another is doubted
 _TREND_RATE = 1 / 16
@@ -109,7 +110,7 @@ def read(model: HealthyModel, memory: Memory, row: np.ndarray) -> None:
     for j in range(len(row)):
         tag, reading, value = model.tags[j], memory.readings[j], row[j]
         reading.kind, reading.level, reading.residual = MISSING, np.nan, np.nan
-        if not (np.isfinite(value) and np.isfinite(tag.centre)):
+        if not (abs(value) < HUGE and np.isfinite(tag.centre)):
             continue
         level = min(max((value - tag.centre) / tag.scale, -_LARGEST), _LARGEST)
         if value == reading.value:

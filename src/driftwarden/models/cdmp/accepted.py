@@ -11,7 +11,7 @@ import numpy as np
 from driftwarden.errors import StateError
 from driftwarden.models.cdmp import regions
 from driftwarden.models.cdmp.calibration import calibrate, empty_regions
-from driftwarden.models.cdmp.evidence import GAUGE, LEVEL, WATCH
+from driftwarden.models.cdmp.evidence import GAUGE, LEVEL, SLOW_LEVEL, WATCH
 from driftwarden.models.healthy import fit_healthy
 from driftwarden.models.residuals import HealthyModel, new_memory, restore_memory, restore_model
 from driftwarden.schemas.state import checked
@@ -56,18 +56,28 @@ def model_of(accepted: Accepted, concept: int) -> HealthyModel:
 
 
 def inherit(new: Accepted, accepted: Accepted, concept: int) -> None:
-    """A tag that was masked while `new` was learned keeps the level that it had in an earlier concept."""
-    masked = np.isnan(new.tags["centre"][0])
-    for field in ("centre", "scale", "jump", "hold"):
-        new.tags[field][0, masked] = accepted.tags[field][concept, masked]
-    new.watches["limits"][0, masked, LEVEL] = accepted.watches["limits"][concept, masked, LEVEL]
-    new.watches["far"][0, masked] = accepted.watches["far"][concept, masked]
+    """Gives a concept learned from few rows what an earlier one knows better.
+
+    Its levels may range as far and hold as long, but one caught on a ramp gets no room to go on. A tag that
+    was masked keeps its earlier level.
+    """
+    tags, watches = new.tags[0], new.watches[0]
+    old_tags, old_watches = accepted.tags[concept], accepted.watches[concept]
+    masked = np.isnan(tags["centre"])
+    for field in ("centre", "scale", "jump"):
+        tags[field][masked] = old_tags[field][masked]
+    tags["hold"] = np.maximum(tags["hold"], old_tags["hold"])
+    ratio = np.nan_to_num(old_tags["scale"] / tags["scale"]).clip(0, 1e3) * np.isfinite(old_tags["centre"])
+    for view in (LEVEL, SLOW_LEVEL):
+        own = np.minimum(watches["limits"][:, view], 2 * watches["far"])
+        watches["limits"][:, view] = np.maximum(own, old_watches["limits"][:, view] * ratio)
+    watches["far"] = np.maximum(watches["far"], old_watches["far"] * ratio)
 
 
-def band(accepted: Accepted, reach: np.ndarray) -> np.ndarray:
+def band(accepted: Accepted, reach: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
     """Per tag, the lowest and highest value within `reach` standard deviations of any concept."""
     centres, reach = accepted.tags["centre"], accepted.tags["scale"] * reach
-    return np.array([np.fmin.reduce(centres - reach), np.fmax.reduce(centres + reach)])
+    return np.fmin.reduce(centres - reach), np.fmax.reduce(centres + reach)
 
 
 def restore(saved: list[np.ndarray], n_tags: int) -> Accepted:

@@ -9,6 +9,7 @@ from driftwarden.models.cdmp.evidence import LEVEL
 from driftwarden.models.cdmp.modes import find_modes
 from driftwarden.models.cdmp.watch import History, new_history, watch
 from driftwarden.models.healthy import without_glitches
+from driftwarden.schemas.state import checked
 
 _QUICKEST_TRANSIT = 8  # rows that any change of mode needs, while the new mode's views settle
 _MAP_POINTS = 256
@@ -25,6 +26,12 @@ class Chart(NamedTuple):
     def project(self, rows: np.ndarray) -> np.ndarray:
         offsets = rows - self.centre
         return np.where(np.isfinite(offsets), offsets, 0) @ self.axes
+
+
+def restore_chart(saved: list[np.ndarray], n_tags: int) -> Chart:
+    points = checked(saved[2], np.float32, None, 2)
+    centre, axes = checked(saved[0], float, n_tags), checked(saved[1], float, n_tags, 2)
+    return Chart(centre, axes, points, checked(saved[3], np.int8, len(points)))
 
 
 def learn_baseline(

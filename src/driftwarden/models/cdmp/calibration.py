@@ -22,7 +22,7 @@ from driftwarden.models.cdmp.evidence import (
     Evidence,
     replay,
 )
-from driftwarden.models.healthy import FEWEST_VALUES, SLOW_WAVES, filled, slow_variance, without_glitches
+from driftwarden.models.healthy import SLOW_WAVES, filled, slow_variance, without_glitches
 from driftwarden.models.residuals import FRESH, READING, Trace
 
 _MEMBERS = 64
@@ -33,7 +33,6 @@ _ROOT_VARIANCE = 2 / 9  # the cube root of a squared normal is close to normal, 
 _LEAST_SPREAD = 1.5  # a smaller rise in a residual's deviation is never a drift
 _STUDENT = 0.3  # with this weight on the unknown variance, a stationary series gets about Student's quantile
 _WANDER = 16.0  # how much more of it there may be in a series that wanders
-_SPREAD_TAILS = 1.15  # an average of squares has a longer tail than its cube root shows
 _JOINT_SLACK = 1.5  # the tags' errors of calibration add up
 _BORDER_SLACK = 1.1  # healthy swings move several axes at once
 
@@ -53,12 +52,12 @@ def calibrate(held_out: Trace, budget_rows: float, fuzzy: bool) -> tuple[Evidenc
     _, shares = _replay(evidence, held_out)
     gauge["joint_limit"] = _joint_limit(shares[:, JOINT], len(watches), np.median(heaviness), budget_rows)
     shares[:, JOINT] /= np.sqrt(gauge["joint_limit"])
-    watches["views"], gauge["shares"], gauge["wary"] = 0, 0, 0
+    _reset(evidence)
     return evidence, _healthy_regions(shares, gauge, fuzzy)
 
 
 def _heaviness(held_out: Trace) -> np.ndarray:
-    """Each residual's kurtosis over the normal's. A short sample hides tails, so it is at least the tags' median."""
+    """Each residual's kurtosis over the normal's, or the tags' median if higher: few rows hide tails."""
     fresh = held_out.kinds == FRESH
     squares = np.where(fresh, np.nan_to_num(held_out.residuals).clip(-6, 6), 0) ** 2
     kurtosis = (squares**2).sum(axis=0) * fresh.sum(axis=0) / np.maximum(squares.sum(axis=0), 1e-9) ** 2
@@ -76,7 +75,7 @@ def _set_tag_limits(evidence: Evidence, held_out: Trace, heaviness: np.ndarray, 
     sigmas = _sigmas(2 * budget_rows * len(watches))
     fresh = held_out.kinds == FRESH
     counts = fresh.sum(axis=0)
-    white_slow = np.where(counts >= FEWEST_VALUES, SLOW_WAVES / np.maximum(counts, 1), 0)
+    white_slow = SLOW_WAVES / np.maximum(counts, SLOW_WAVES) * levels.any(axis=0)
     # Averaging thins a tail, so the slower views need less of the allowance for it.
     quick_tails, slow_tails = 1.1 * heaviness**0.8, heaviness**0.5
     residuals = filled(np.where(fresh, held_out.residuals.clip(-CLIP, CLIP), np.nan))
@@ -92,12 +91,11 @@ def _set_tag_limits(evidence: Evidence, held_out: Trace, heaviness: np.ndarray, 
     roots = np.cbrt(1 + views[[SPREAD, SLOW_SPREAD]])
     usual = roots.mean(axis=1)
     roots -= usual[:, None]
-    slow = slow_variance(roots[0])
-    for view, series, middle in zip((SPREAD, SLOW_SPREAD), roots, usual, strict=True):
-        least = _WHITE[view] * _ROOT_VARIANCE
-        unknown = _unknown(slow, _ROOT_VARIANCE * white_slow, _variance(series, least))
-        reach = _limit(series, least, unknown, sigmas, _SPREAD_TAILS * quick_tails)
-        limits[:, view] = ((np.maximum(middle, 1) + reach) ** 3).clip(_LEAST_SPREAD**2, 0.6 * CLIP**2) - 1
+    least = _WHITE[[SPREAD, SLOW_SPREAD]] * _ROOT_VARIANCE
+    unknown = _unknown(slow_variance(roots[0]), _ROOT_VARIANCE * white_slow, _variance(roots[0], least[0]))
+    for i, (view, tails) in enumerate(((SPREAD, quick_tails), (SLOW_SPREAD, slow_tails))):
+        root = np.maximum(usual[i], 1) + _limit(roots[i], least[i], unknown, sigmas, tails)
+        limits[:, view] = (root**3).clip(_LEAST_SPREAD**2, 0.6 * CLIP**2) - 1
 
 
 def _joint_limit(lengths: np.ndarray, n_tags: int, heaviness: float, budget_rows: float) -> float:
@@ -132,7 +130,7 @@ def _unknown(slow: np.ndarray, white_slow: np.ndarray | float, variance: np.ndar
 def _limit(
     series: np.ndarray, least: float, unknown: np.ndarray, sigmas: float, tails: np.ndarray | float
 ) -> np.ndarray:
-    """Per column, how far from zero a healthy series may go: a normal quantile, widened for what is unknown."""
+    """Per column, how far from zero a healthy series may go: a normal quantile, widened by the unknown."""
     variance = np.maximum(
         _variance(series, least), (_second_peak(np.abs(series)) / _sigmas(len(series))) ** 2
     )
@@ -140,7 +138,7 @@ def _limit(
 
 
 def _healthy_regions(shares: np.ndarray, gauge: np.record, fuzzy: bool) -> regions.RegionSet:
-    """Partitions the strongest row of each short stretch. One unit is what lies between them and the limits."""
+    """Partitions the strongest row of each short stretch. A unit is the way from them to the limits."""
     gauge["floor"] = np.quantile(shares, 0.9, axis=0).clip(0, 0.6)
     gauge["margin"] = _BORDER_SLACK * np.maximum(1 - np.maximum(_second_peak(shares), gauge["floor"]), 0.2)
     points = (shares - gauge["floor"]).clip(0) / gauge["margin"]
@@ -154,14 +152,20 @@ def _healthy_regions(shares: np.ndarray, gauge: np.record, fuzzy: bool) -> regio
 
 
 def _second_peak(series: np.ndarray) -> np.ndarray:
-    """Per column, the second highest of its stretches' peaks: one upset in the baseline must not set a limit."""
+    """Per column, the second highest of its stretches' peaks: one upset must not set a limit."""
     return np.sort(np.maximum.reduceat(series, np.arange(_BLOCKS) * len(series) // _BLOCKS), axis=0)[-2]
+
+
+def _reset(evidence: Evidence) -> None:
+    evidence.watches["views"] = 0
+    for field in ("shares", "wild", "skipped", "wary"):
+        evidence.gauge[field] = 0
 
 
 def _replay(evidence: Evidence, held_out: Trace) -> tuple[np.ndarray, np.ndarray]:
     n_rows, n_tags = held_out.levels.shape
     views = np.zeros((VIEWS, min(n_rows, _MOST_SAMPLES), n_tags), np.float32)
     shares = np.zeros((n_rows, AXES), np.float32)
-    evidence.watches["views"], evidence.gauge["wary"] = 0, 0
+    _reset(evidence)
     replay(evidence, np.zeros(n_tags, READING), tuple(held_out), views, shares)
     return views, shares

@@ -17,8 +17,6 @@ from driftwarden.models.cdmp.evidence import (
     SPREAD,
 )
 from driftwarden.models.cdmp.watch import BLOCK, BLOCKS, NO_TIME, RECENT, History
-from driftwarden.models.cdmp.modes import find_modes
-from driftwarden.models.healthy import without_glitches
 from driftwarden.models.residuals import FRESH, trace
 
 _WINDOW = 128  # most rows behind a signature
@@ -26,6 +24,7 @@ _WIDTHS = np.array([1, 2, 4, 8, 14, 20, 28, 40, 56, 80, 112, 160, 224, 320, 450,
 _ABRUPT = 40  # rows: a drift that is complete within these is abrupt
 _CLEARLY = 4.0  # how much better a slow ramp must fit, in long-run variances
 _MOST_TAGS = 5
+_PRESENT = 16  # rows behind the present value of a tag
 _FRONT_LOADED = 0.55  # a steady ramp has a third of its late height early on
 _PROMPT = np.array([[0.3], [1], [1]])  # levels lag behind their cause, so they count less in a path
 
@@ -51,6 +50,15 @@ def time_of(history: History, row: int) -> int | None:
     return None if time == NO_TIME else int(time)
 
 
+def is_steady(accepted: Accepted, history: History) -> bool:
+    """Whether the last few blocks are alike, which is far cheaper to tell than what has changed."""
+    course = history.course[0]
+    blocks = history.blocks[(course["row"] // BLOCK - np.arange(1, 7)) % BLOCKS]
+    blocks[:, 2] = np.sqrt(blocks[:, 2])
+    blocks /= accepted.watches["limits"][course["mode"]][:, SIGNATURE_VIEWS].T
+    return bool(np.ptp(blocks, axis=0).max() < max(1, np.abs(blocks).max() / 3))
+
+
 class Change:
     """The rows before `end`, as the present mode's model reads them.
 
@@ -69,7 +77,7 @@ class Change:
         kinds, levels, residuals = (
             array[self._start - lead :] for array in trace(self._model, rows, follows)
         )
-        self._levels = levels.astype(float)
+        self._values, self._levels = rows[self._start - lead :], levels.astype(float)
         self._residuals = np.where(kinds == FRESH, residuals, np.nan).astype(float)
         self._limits = self._watches["limits"][:, SIGNATURE_VIEWS].T.astype(float)
 
@@ -82,8 +90,9 @@ class Change:
         )
         return np.array([level, residual, spread.clip(0) * (np.abs(residual) < 0.5)])
 
-    def signature(self, onset: int) -> np.ndarray:
-        levels, residuals = self._after(onset)
+    def signature(self, start: int, end: int | None = None) -> np.ndarray:
+        window = self._window(start, end)
+        levels, residuals = self._levels[window], self._residuals[window]
         shift = _mean(residuals)
         spread = (1.25 * _mean(np.abs(residuals - shift)) - 1).clip(0) / (np.sqrt(1 + self._limits[2]) - 1)
         return np.array([_mean(levels) / self._limits[0], shift / self._limits[1], spread])
@@ -98,25 +107,24 @@ class Change:
         scores = level + np.minimum(np.maximum(shift, spread), np.inf if level.max() < 1 else 1 + level)
         ranked = np.argsort(-scores, kind="stable")[:_MOST_TAGS]
         ranked = ranked[scores[ranked] >= min(max(0.4 * scores.max(), 0.7), scores.max())]
-        levels = self._after(onset)[0]
-        present = np.where(np.isfinite(levels[-16:]).any(axis=0), _mean(levels[-16:]), _mean(levels))
-        tags = []
-        for j in ranked:
-            tag, usual, now = self._model.tags[j], 0.0, present[j]
-            unsteady = spread[j] > max(level[j], shift[j])
-            if not unsteady and level[j] < min(0.5, shift[j] / 2):
-                own, before = self._model.weights[tag["group"], tag["slot"]].reshape(2, -1)[:, tag["slot"]]
-                usual = now - signature[1, j] * self._limits[1, j] / (
-                    tag["gain"] * max(own + before, own / 20)
-                )
-            baseline, value = (float(tag["centre"] + tag["scale"] * x) for x in (usual, now))
-            tags.append(
-                InvolvedTag(
-                    names[j], baseline, value, "unsteady" if unsteady else "up" if now > usual else "down"
-                )
-            )
+        ranked = ranked[np.isfinite(self._model.tags["centre"][ranked])]
         sizes = np.abs(signature) * (scores >= 0.7 * scores.max())
-        return (sizes > 0) & (sizes >= 0.7 * sizes.max(axis=0)), tuple(tags)
+        tags = tuple(self._tag(j, names[j], signature[:, j], onset) for j in ranked)
+        return (sizes > 0) & (sizes >= 0.7 * sizes.max(axis=0)), tags
+
+    def _tag(self, j: int, name: str | int, signature: np.ndarray, onset: int) -> InvolvedTag:
+        tag, window = self._model.tags[j], self._window(onset)
+        level, shift, spread = np.abs(signature)
+        values = self._values[window, j][np.isfinite(self._levels[window, j])][-_PRESENT:]
+        baseline = float(tag["centre"])
+        value = float(values.mean()) if len(values) else baseline
+        if spread > max(level, shift):
+            return InvolvedTag(name, baseline, value, "unsteady")
+        if level < min(0.5, shift / 2):
+            own, before = self._model.weights[tag["group"], tag["slot"]].reshape(2, -1)[:, tag["slot"]]
+            per_level = tag["gain"] * max(own + before, own / 20)  # the residual of a steady offset
+            baseline = float(value - tag["scale"] * signature[1] * self._limits[1, j] / per_level)
+        return InvolvedTag(name, baseline, value, "up" if value > baseline else "down")
 
     def shape(self, signature: np.ndarray, earliest: int, latest: int) -> Shape:
         """Fits "flat, ramp, flat" to the path along a signature, with the onset between two rows.
@@ -132,7 +140,7 @@ class Change:
         gains = _ramp_gains(rows - self._end, counts, path, onsets - 1 - self._end)
         steps = path[counts == 1]
         noise = _long_run_variance(steps)
-        quick = _WIDTHS <= min(_ABRUPT, max((self._end - latest) / 2, 8))
+        quick = min(_ABRUPT, max((self._end - latest) / 2, 8)) >= _WIDTHS
         # The quickest shape that fits about as well as any: a ramp fitted to a step starts too early.
         best = gains.max(axis=1)
         width = np.argmax(best >= best.max() - _CLEARLY * noise)
@@ -147,19 +155,25 @@ class Change:
         before, early, late = (np.average(path[part], weights=counts[part]) for part in parts)
         return bool(early - before >= _FRONT_LOADED * (late - before))
 
-    def _after(self, onset: int) -> tuple[np.ndarray, np.ndarray]:
-        first = max(min(onset, self._end - 3) - self._start, len(self._levels) - _WINDOW, 0)
-        return self._levels[first:], self._residuals[first:]
+    def _window(self, start: int, end: int | None = None) -> slice:
+        """Of the rows read one by one: at least three, and at most _WINDOW."""
+        last = (end or self._end) - self._start
+        return slice(max(min(start - self._start, last - 3), last - _WINDOW, 0), max(last, 0))
 
     def _path(self, signature: np.ndarray, earliest: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The middle row, number of rows and progress along the signature of each old block and recent row."""
+        """Of each old block and recent row: its middle, its length and its progress along a signature."""
         signature = signature * _PROMPT
         weights = signature * (np.abs(signature) >= 0.5 * np.abs(signature).max()) / self._limits
         oldest = max(self._since, earliest, int(self._history.course["row"][0]) - (BLOCKS - 1) * BLOCK)
         numbers = np.arange(-(-oldest // BLOCK), self._start // BLOCK)
         blocks = self._history.blocks[numbers % BLOCKS].astype(float)
         first = min(max(earliest - self._start, 0), len(self._levels) - 1)
-        levels, residuals = _held(self._levels)[first:], np.nan_to_num(self._residuals[first:])
+        levels, residuals = (
+            _backfilled(self._levels)[first:],
+            np.where(np.isnan(self._levels), _backfilled(self._residuals), np.nan_to_num(self._residuals))[
+                first:
+            ],
+        )
         features = np.concatenate([blocks, np.stack([levels, residuals, residuals**2], axis=1)])
         # Sizes grow as levels do. A normal residual's mean size is 0.8 of its root mean square.
         features[:, 2] = 3 * np.sqrt(features[:, 2])
@@ -183,7 +197,7 @@ def _ramp_gains(rows: np.ndarray, counts: np.ndarray, path: np.ndarray, starts: 
 
 
 def _long_run_variance(path: np.ndarray) -> float:
-    """Of a path's noise, from the changes between means of 8 rows. The largest are the drift, and left out."""
+    """Of a path's noise, from the changes between means of 8 rows, but for the largest: the drift."""
     means = path[len(path) % 8 :].reshape(-1, 8).mean(axis=1)
     if len(means) < 4:
         return float(path.var())
@@ -195,18 +209,7 @@ def _mean(values: np.ndarray) -> np.ndarray:
     return np.nansum(values, axis=0) / np.maximum(np.isfinite(values).sum(axis=0), 1)
 
 
-def _held(levels: np.ndarray) -> np.ndarray:
-    """Each missing level replaced by the next known one, which is what a doubted step turned out to be."""
+def _backfilled(levels: np.ndarray) -> np.ndarray:
+    """Each missing value replaced by the next known one, which is what a doubted step turned out to be."""
     rows = np.where(np.isfinite(levels), np.arange(len(levels))[:, None], len(levels) - 1)
     return np.nan_to_num(np.take_along_axis(levels, np.minimum.accumulate(rows[::-1])[::-1], axis=0))
-
-
-def settled_since(history: History, onset: int) -> int:
-    """The first of the recent rows that show the present concept: those after its last change of mode."""
-    end = int(history.course["row"][0])
-    start = max(onset + 2, end - RECENT)
-    if end - start < 32:
-        return min(start, end)
-    modes = find_modes(without_glitches(recent_rows(history, start, end)[0]))
-    others = np.flatnonzero(modes != modes[-1])
-    return start + (int(others[-1]) + 1 if len(others) else 0)

@@ -1,4 +1,4 @@
-"""The pool of concepts that an asset has drifted to. It adapts by itself, and never decides what is healthy."""
+"""The pool of concepts that an asset has drifted to. It adapts, and never decides what is healthy."""
 
 import numpy as np
 
@@ -64,21 +64,22 @@ class ConceptPool:
         return concept
 
     def discard(self, concept: int) -> None:
-        self.entries[self._place(concept)], self.signatures[self._place(concept)] = 0, 0
+        """Its id is not used again."""
+        self.entries["seen_row"][self._place(concept)], self.signatures[self._place(concept)] = 0, 0
 
-    def follow(self, concept: int, signature: np.ndarray, abrupt: bool | None = None) -> None:
+    def follow(self, concept: int, signature: np.ndarray, abrupt: bool) -> None:
         """Lets a concept adapt to what it has become, unless that is fading."""
         place = self._place(concept)
         entry, latest = self.entries[place], self.signatures[place, 1]
-        if abrupt is not None:
-            entry["abrupt"] = abrupt
-        if (
-            likeness(latest[1:2], signature[1:2]) < 0.3
-            and likeness(unsigned(latest), unsigned(signature)) > 0.7
-        ):
+        entry["abrupt"] = abrupt
+        turned = likeness(latest[1:2], signature[1:2]) < 0.3
+        if likeness(unsigned(latest), unsigned(signature)) > 0.7 and (turned or _is_unsteady(signature)):
             entry["swings"] = True
         if np.linalg.norm(signature) >= np.linalg.norm(latest) / 2:
             latest[:] = signature
+
+    def swings(self, concept: int) -> bool:
+        return bool(self.entries["swings"][self._place(concept)])
 
     def could_ramp(self, concept: int) -> bool:
         entry = self.entries[self._place(concept)]
@@ -94,6 +95,10 @@ class ConceptPool:
 
     def _place(self, concept: int) -> int:
         return int(np.argmax(self.entries["id"] == concept))
+
+
+def _is_unsteady(signature: np.ndarray) -> bool:
+    return bool(signature[2].max() > max(np.abs(signature[1]).max() / 2, 0.7))
 
 
 def _direction(signatures: np.ndarray) -> np.ndarray:

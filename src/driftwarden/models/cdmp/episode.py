@@ -6,18 +6,20 @@ from dataclasses import replace
 import msgspec
 import numpy as np
 
-from driftwarden.errors import StateError
 from driftwarden.models.cdmp.accepted import Accepted
-from driftwarden.models.cdmp.change import Change, time_of
+from driftwarden.models.cdmp.change import Change, is_steady, time_of
 from driftwarden.models.cdmp.concepts import ConceptPool, likeness, unsigned
-from driftwarden.models.cdmp.events import DriftEvent
-from driftwarden.models.cdmp.watch import RECENT, History, is_blind
+from driftwarden.models.cdmp.events import DriftEvent, InvolvedTag
+from driftwarden.models.cdmp.watch import ESTABLISHED, RECENT, History, is_blind
+from driftwarden.schemas.outputs import DriftType
 from driftwarden.schemas.state import State, checked
 
-_TYPING_REVIEWS = (40, 128, 256)  # rows after a raise: the type is given, and may be corrected
-_REVIEW_EVERY = 96
+_FIRST_REVIEW, _REVIEW_EVERY = 40, 96  # rows
+_STRETCH = 24
+_TYPING_REVIEWS = 3
+_THOROUGH = 8  # one review in so many is made even if nothing seems to change
 _QUIET = 256  # rows between updates that only name other tags; doubles with each
-_UNMISTAKABLE = 3.0  # in limits
+_CLEAR, _UNMISTAKABLE = 1.5, 3.0  # sizes of a drift, in limits
 _POOL = 16
 
 
@@ -29,7 +31,7 @@ class Episodes:
         self.pool = ConceptPool(_POOL, len(names))
         self._names = names
         self._raised = 0
-        self._cleared = 0  # no later onset is before this row
+        self._earliest = 0  # no later onset is before this row
         self._reviews = 0
         self._renamed = 0  # updates that only named other tags
         self._signature = np.zeros((3, len(names)))  # at the last review
@@ -38,7 +40,7 @@ class Episodes:
         course = history.course[0]
         row = int(course["row"]) - 1
         change = Change(accepted, history, row + 1)
-        onset = change.shape(change.first_sign(), self._cleared, row + 1 - int(course["outside"])).onset
+        onset = change.shape(change.first_sign(), self._earliest, row + 1 - int(course["outside"])).onset
         involved, tags = change.tags(onset, self._names)
         event = DriftEvent(
             "raised", row, time_of(history, row), onset, time_of(history, onset), None, None, tags
@@ -48,45 +50,34 @@ class Episodes:
     def resume(self, history: History, event: DriftEvent, involved: np.ndarray) -> DriftEvent:
         history.tracks["involved"] = involved.T
         self.latest, self._raised, self._renamed = event, event.row, 0
-        self._reviews = 0 if event.drift_type is None else len(_TYPING_REVIEWS)
-        history.course["due"] = event.row + 1 + _TYPING_REVIEWS[0]
+        self._reviews = 0 if event.drift_type is None else _TYPING_REVIEWS
+        history.course["due"] = event.row + 1 + _FIRST_REVIEW
         return event
 
     def review(self, accepted: Accepted, history: History) -> list[DriftEvent]:
         """An update, if there is news."""
         assert self.latest is not None
-        course, news = history.course[0], self.latest
+        course = history.course[0]
         row = int(course["row"])
         if not course["outside"] or is_blind(history.tracks, accepted.readings[course["mode"]]):
             course["due"] = row + 8
             return []
-        typing = self._reviews < len(_TYPING_REVIEWS)
-        change = Change(accepted, history, row, row - self._raised + 64 if typing else _REVIEW_EVERY)
-        if typing:
-            news = self._typed(news, change, history)
-        elif (jump := self._jump(accepted, history, change)) is not None:
-            self._raised, self._cleared, self._reviews = jump, jump - 32, 0
-            news = replace(news, drift_type=None, concept=None, last_seen_row=None, last_seen_time=None)
-            news = self._typed(news, change, history)
+        course["due"] = row + _REVIEW_EVERY
+        if self._reviews >= _TYPING_REVIEWS and self._reviews % _THOROUGH and is_steady(accepted, history):
+            self._reviews += 1
+            return []
+        news, change = self._reconsidered(self.latest, accepted, history)
         self._reviews += 1
-        typed_by = (
-            self._raised + _TYPING_REVIEWS[self._reviews] if self._reviews < len(_TYPING_REVIEWS) else 0
-        )
-        course["due"] = max(typed_by, row + _REVIEW_EVERY // 2) if typed_by else row + _REVIEW_EVERY
         assert news.concept is not None
-        since = max(news.onset_row, self._cleared)
+        since, time = max(news.onset_row, self._earliest), time_of(history, row - 1)
         self._signature[:] = change.signature(since)
-        if news.drift_type != "recurrent":
-            self.pool.follow(news.concept, self._signature)
-        self.pool.see(news.concept, row - 1, time_of(history, row - 1))
+        self.pool.see(news.concept, row - 1, time)
         involved, tags = change.tags(since, self._names)
         history.tracks["involved"] = involved.T
         if (news.drift_type, news.concept) == (self.latest.drift_type, self.latest.concept):
-            named = tags[0].name in [tag.name for tag in self.latest.tags]
-            if named or row - self.latest.row < _QUIET << self._renamed:
+            if _is_told(tags[0], self.latest) or row - self.latest.row < _QUIET << self._renamed:
                 return []
             self._renamed += 1
-        time = time_of(history, row - 1)
         self.latest = replace(news, state="updated", row=row - 1, time=time, tags=tags, reason=None)
         return [self.latest]
 
@@ -96,34 +87,59 @@ class Episodes:
         row = int(course["row"]) - 1
         last = max(int(course["last_outside"]) - 1, row - RECENT + 8)
         if event.drift_type is None:
-            event = self._typed(event, Change(accepted, history, last + 1), history)
+            change = Change(accepted, history, last + 1)
+            event = self._typed(event, change, history)
+            self._signature[:] = change.signature(event.onset_row)
         assert event.concept is not None
         self.pool.see(event.concept, last, time_of(history, last))
-        history.tracks["involved"] = 0
-        self.latest, self._cleared = None, last + 1
+        if course["weight"] >= ESTABLISHED or np.abs(self._signature).max() > _CLEAR:
+            self._earliest = last + 1
+        elif event.drift_type != "recurrent":
+            self.pool.discard(event.concept)  # a brush with the border, perhaps the start of a ramp
+        self.latest, history.tracks["involved"] = None, 0
         course["open"], course["due"] = 0, -1
         return replace(event, state="cleared", row=row, time=time_of(history, row), reason=reason)
 
+    def _reconsidered(
+        self, event: DriftEvent, accepted: Accepted, history: History
+    ) -> tuple[DriftEvent, Change]:
+        """The first reviews give the type and may correct it. Later ones look for a jump."""
+        row = int(history.course["row"][0])
+        if event.drift_type is None or self._reviews < _TYPING_REVIEWS:
+            change = Change(accepted, history, row, row - self._raised + 64)
+            if (
+                self._reviews == 1
+                and event.drift_type != "incremental"
+                and np.abs(self._signature).max() > _UNMISTAKABLE
+            ):
+                self._reviews = _TYPING_REVIEWS  # what follows is the plant's answer to the step
+                if event.drift_type == "abrupt" and event.concept is not None:
+                    self.pool.follow(event.concept, change.signature(event.onset_row), abrupt=True)
+                return event, change
+            return self._typed(event, change, history), change
+        change = Change(accepted, history, row, _REVIEW_EVERY + 2 * _STRETCH)
+        jump = self._jump(change, row, event.concept is not None and self.pool.swings(event.concept))
+        if jump is None:
+            return event, change
+        self._raised = self._earliest = jump
+        return self._named(replace(event, concept=None), change.signature(jump), abrupt=True), change
+
     def _typed(self, event: DriftEvent, change: Change, history: History) -> DriftEvent:
-        if (
-            event.drift_type == "abrupt"
-            and np.abs(self._signature).max() > _UNMISTAKABLE
-            and self._reviews == 1
-        ):
-            self._reviews = len(_TYPING_REVIEWS)  # what follows is the plant's answer to the step
-            return event
-        shape = change.shape(
-            change.signature(max(event.onset_row, self._cleared)), self._cleared, self._raised
-        )
-        if self._cleared <= event.onset_row:  # not after a jump within the episode
+        shape = change.shape(change.signature(event.onset_row), self._earliest, self._raised)
+        if history.course["row"][0] - self._raised < RECENT:
             event = replace(event, onset_row=shape.onset, onset_time=time_of(history, shape.onset))
-        signature = change.signature(shape.onset)
+        # More rows can show that a drift is still growing. They cannot show that it came at once.
+        abrupt = shape.abrupt and event.drift_type != "incremental"
         if event.drift_type == "recurrent":
             assert event.concept is not None
-            if shape.abrupt or self.pool.could_ramp(event.concept):
+            if abrupt or self.pool.could_ramp(event.concept):
                 return event
-            event = replace(event, concept=None, last_seen_row=None, last_seen_time=None)
-        known = self.pool.recognise(signature, shape.abrupt, other_than=event.concept)
+            event = replace(event, concept=None)
+        return self._named(event, change.signature(shape.onset), abrupt)
+
+    def _named(self, event: DriftEvent, signature: np.ndarray, abrupt: bool) -> DriftEvent:
+        """The event with its concept, from the pool or new to it."""
+        known = self.pool.recognise(signature, abrupt, other_than=event.concept)
         if known is not None:
             if event.concept is not None:
                 self.pool.discard(event.concept)
@@ -132,40 +148,44 @@ class Episodes:
                 event, drift_type="recurrent", concept=known, last_seen_row=row, last_seen_time=time
             )
         concept = event.concept or self.pool.add(signature)
-        self.pool.follow(concept, signature, shape.abrupt)
-        return replace(event, drift_type="abrupt" if shape.abrupt else "incremental", concept=concept)
+        self.pool.follow(concept, signature, abrupt)
+        kind: DriftType = "abrupt" if abrupt else "incremental"
+        return replace(event, drift_type=kind, concept=concept, last_seen_row=None, last_seen_time=None)
 
-    def _jump(self, accepted: Accepted, history: History, change: Change) -> int | None:
-        """The row at which the machine jumped to another concept since the last review, if it did."""
-        row = int(history.course["row"][0])
-        signature = change.signature(row - 16)
-        step = signature - self._signature
-        if likeness(unsigned(signature), unsigned(self._signature)) > 0.7 or np.abs(step).max() < 1.5:
+    def _jump(self, change: Change, row: int, swings: bool) -> int | None:
+        """The row at which the machine jumped to another concept, if it did between two stretches.
+
+        They are a review apart, so every row comes to lie between them once.
+        """
+        start, end = row - _STRETCH - _REVIEW_EVERY, row - _STRETCH
+        if start - _STRETCH < self._raised:
             return None
-        if np.linalg.norm(signature) < np.linalg.norm(self._signature) / 2 and np.abs(signature).max() < 1.5:
+        before, now = change.signature(start - _STRETCH, start), change.signature(end)
+        grown = np.abs(now).max() > _UNMISTAKABLE * max(np.abs(before).max(), 1)
+        alike = likeness(unsigned(now), unsigned(before)) if swings else likeness(now, before)
+        turned = alike < 0.6 and np.abs(now - before).max() > _CLEAR
+        if not (grown or turned) or np.abs(now).max() < _CLEAR:
             return None
-        shape = Change(accepted, history, row, 2 * _REVIEW_EVERY).shape(
-            step, row - 2 * _REVIEW_EVERY, row - 4
-        )
-        return shape.onset if shape.abrupt else None
+        shape = change.shape(now - before, start - _STRETCH, row - 4)
+        return shape.onset if shape.abrupt and start - 4 <= shape.onset <= end else None
 
     def state(self) -> State:
         return {
             "pool": [self.pool.entries, self.pool.signatures],
             "signature": self._signature,
-            "counts": [self._raised, self._cleared, self._reviews, self._renamed],
+            "counts": [self._raised, self._earliest, self._reviews, self._renamed],
             "latest": msgspec.to_builtins(self.latest),
         }
 
     def restore(self, state: State) -> None:
         self.pool.restore(state["pool"])
         self._signature = checked(state["signature"], np.float64, *self._signature.shape)
-        self._raised, self._cleared, self._reviews, self._renamed = map(int, state["counts"])
-        self.latest = restore_event(state["latest"])
+        self._raised, self._earliest, self._reviews, self._renamed = map(int, state["counts"])
+        self.latest = msgspec.convert(state["latest"], DriftEvent | None)
 
 
-def restore_event(saved: object) -> DriftEvent | None:
-    try:
-        return None if saved is None else msgspec.convert(saved, DriftEvent)
-    except msgspec.ValidationError as error:
-        raise StateError(f"the saved state is damaged: {error}") from error
+def _is_told(tag: InvolvedTag, event: DriftEvent) -> bool:
+    """Whether an event names a tag, and not as moving the other way."""
+    return any(
+        told.name == tag.name and {told.direction, tag.direction} != {"up", "down"} for told in event.tags
+    )

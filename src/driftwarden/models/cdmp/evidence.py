@@ -21,7 +21,7 @@ CLIP = np.float32(4.5)  # a residual counts up to this far from its slow view
 _SATURATION = np.array([1.6, 1.6, 1.6, 1.6, 1.6, 1.35], np.float32)  # in limits
 _LEVEL_CLIP = np.float32(1.8)  # in limits
 _ZERO, _ONE, _FADING = np.float32(0), np.float32(1), np.float32(1 / 4)  # paces; the last is a missing tag's
-_PARDON_GAP = 16  # one wild row in so many is skipped
+_PARDON_GAP = 16  # lone wild rows are skipped, up to one in so many and three at once
 
 WATCH = np.dtype(
     [
@@ -36,7 +36,9 @@ GAUGE = np.dtype(
         ("floor", "f4", AXES),  # a lower share is no evidence at all
         ("margin", "f4", AXES),  # the share that is one unit of the evidence space
         ("joint_limit", "f4"),
-        ("wary", "i4"),  # rows to go before a wild one is skipped again
+        ("wild", "f4"),  # how wild the last row was
+        ("skipped", "i4"),
+        ("wary", "i4"),  # grows with each row skipped
         ("misfit", "f4"),  # how far the levels are from this mode's
         ("awake", "i4"),  # rows since the levels came near this mode's
         ("inside", "i4"),
@@ -73,11 +75,11 @@ def weigh_levels(evidence: Evidence, readings: np.ndarray, in_episode: bool) -> 
 def weigh_residuals(evidence: Evidence, readings: np.ndarray) -> bool:
     """Returns False if it skips the row as wild. If the next is wild too, that one counts for both."""
     gauge = evidence.gauge[0]
-    wild, skipped = _is_wild(evidence.watches, readings), gauge.wary == _PARDON_GAP
-    if wild and not gauge.wary:
-        gauge.wary = _PARDON_GAP
+    wild, skipped = _wildness(evidence.watches, readings), gauge.skipped
+    gauge.skipped = wild > 9 * gauge.wild and gauge.wary <= 2 * _PARDON_GAP
+    gauge.wild, gauge.wary = wild, max(gauge.wary - 1, 0) + _PARDON_GAP * gauge.skipped
+    if gauge.skipped:
         return False
-    gauge.wary = max(gauge.wary - 1, 0)
     quick = slow = spread = slow_spread = joint = _ZERO
     for j in range(len(readings)):
         watch, reading = evidence.watches[j], readings[j]
@@ -85,7 +87,9 @@ def weigh_residuals(evidence: Evidence, readings: np.ndarray) -> bool:
         if reading.kind == FRESH and not np.isnan(reading.residual):
             surprise = _within(reading.residual - watch.views[SLOW], CLIP)
             residual = watch.views[SLOW] + surprise
-            excess = np.square(min(abs(surprise), abs(residual))) - _ONE  # neither a shift nor its end is spread
+            excess = (
+                np.square(min(abs(surprise), abs(residual))) - _ONE
+            )  # neither a shift nor its end is spread
             pace = _ONE + _ONE if wild and skipped else _ONE
         elif reading.kind == HELD:
             pace = _ZERO
@@ -133,13 +137,14 @@ def _within(value: float, bound: float) -> float:
 
 
 @kernel(inline="always")
-def _is_wild(watches: np.ndarray, readings: np.ndarray) -> bool:
+def _wildness(watches: np.ndarray, readings: np.ndarray) -> np.float32:
+    """The row's sum of squared surprises if that, or one of them, is far too large. Otherwise 0."""
     count, total, largest = 0, _ZERO, _ZERO
     for j in range(len(readings)):
         square = np.square(readings[j].residual - watches[j].views[SLOW])
         if readings[j].kind == FRESH and square >= 0:
             count, total, largest = count + 1, total + square, max(largest, square)
-    return largest > CLIP * CLIP or total > 2 * count + 16
+    return total if largest > CLIP * CLIP or total > 2 * count + 16 else _ZERO
 
 
 @kernel(_nrt=False)

@@ -23,19 +23,19 @@ def find_modes(rows: np.ndarray, fuzzy: bool = True) -> np.ndarray:
     centres = np.array([np.median(sample[group], axis=0) for group in groups])
     while len(centres) > 1:
         modes = ((centres**2).sum(axis=1) - 2 * points @ centres.T).argmin(axis=1)
-        dwells = _dwells(modes, len(centres))
-        if dwells.min() >= _DWELL:
+        doubtful = _doubtful(points, modes, len(centres))
+        if not doubtful.any():
             modes = _without_transits(points, modes, centres)
-        counts = np.bincount(modes[modes != TRANSIT], minlength=len(centres)) * (dwells >= _DWELL)
-        if counts.min() >= _FEWEST_ROWS and len(centres) <= MOST_MODES:
+        counts = np.bincount(modes[modes != TRANSIT], minlength=len(centres))
+        if not doubtful.any() and counts.min() >= _FEWEST_ROWS and len(centres) <= MOST_MODES:
             ranks = np.argsort(np.argsort(-counts, kind="stable"))
             return np.where(modes == TRANSIT, TRANSIT, ranks[modes])
-        centres = np.delete(centres, np.lexsort((dwells, counts))[0], axis=0)
+        centres = np.delete(centres, np.lexsort((counts, ~doubtful))[0], axis=0)
     return np.zeros(len(rows), int)
 
 
 def _in_noise_units(rows: np.ndarray) -> np.ndarray:
-    """Rows scaled by what each tag moves in a few rows, with the last known value in place of a missing one."""
+    """Rows scaled by what each tag moves in a few rows, with the last value in place of a missing one."""
     known = np.isfinite(rows)
     last = np.maximum.accumulate(np.where(known, np.arange(len(rows))[:, None], known.argmax(axis=0)), axis=0)
     points = np.nan_to_num(np.take_along_axis(rows, last, axis=0))
@@ -90,9 +90,15 @@ def _visits(modes: np.ndarray) -> np.ndarray:
     return np.r_[0, np.flatnonzero(np.diff(modes)) + 1, len(modes)]
 
 
-def _dwells(modes: np.ndarray, count: int) -> np.ndarray:
+def _doubtful(points: np.ndarray, modes: np.ndarray, count: int) -> np.ndarray:
+    """The modes that rows only flicker through, or that have no clear gap once all rows are counted."""
     visits = np.bincount(modes[_visits(modes)[:-1]], minlength=count)
-    return np.bincount(modes, minlength=count) / np.maximum(visits, 1)
+    doubtful = np.bincount(modes, minlength=count) < _DWELL * np.maximum(visits, 1)
+    groups = [points[modes == mode] for mode in range(count)]
+    for a, b in combinations(np.flatnonzero(~doubtful), 2):
+        if _gap(groups[a], groups[b]) < _GAP:
+            doubtful[[a, b]] = True
+    return doubtful
 
 
 def _without_transits(points: np.ndarray, modes: np.ndarray, centres: np.ndarray) -> np.ndarray:

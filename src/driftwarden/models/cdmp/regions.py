@@ -10,14 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from driftwarden.errors import StateError
+from driftwarden.models.cdmp.peaks import FEWEST, OUTSIDE, REACH, climb, fold, measure, usual_width, weight
 from driftwarden.models.jit import kernel
 from driftwarden.schemas.state import checked
-
-OUTSIDE = -1
-REACH = 3.0  # in kernel widths: a row this near a member is inside
-_OMEGA = 0.5  # of the Hamacher t-conorm (eq. 7)
-_LAMBDA = 1.0  # eq. 10
-_FEWEST = 5  # members of a region
 
 HEAD = np.dtype(
     [
@@ -99,7 +94,7 @@ def pick(stack: RegionSet, i: int) -> RegionSet:
 def locate(space: RegionSet, row: np.ndarray) -> int:
     """The region of the nearest member, or OUTSIDE if the row's density is below one member's at REACH."""
     head, members, squares = space.head[0], space.members, space.squares
-    _measure(space.points, head.members, row, squares)
+    measure(space.points, head.members, row, squares)
     region, nearest = OUTSIDE, np.inf
     for i in range(head.members):
         if members[i].region == OUTSIDE:
@@ -109,7 +104,7 @@ def locate(space: RegionSet, row: np.ndarray) -> int:
     reach = (REACH * head.width) ** 2
     if nearest <= reach:
         return region
-    if nearest < 2 * reach and density(space) >= _weight(reach, head.width, head.fuzzy) > 0:
+    if nearest < 2 * reach and density(space) >= weight(reach, head.width, head.fuzzy) > 0:
         return region
     return OUTSIDE
 
@@ -118,7 +113,7 @@ def locate(space: RegionSet, row: np.ndarray) -> int:
 def density(space: RegionSet) -> float:
     """The fuzzy density of the row last located. Below its region's `border` it is a drift candidate."""
     head = space.head[0]
-    return _fold(space.squares, head.members, head.width, head.fuzzy)
+    return fold(space.squares, head.members, head.width, head.fuzzy)
 
 
 @kernel(_nrt=False)
@@ -138,7 +133,7 @@ def observe(space: RegionSet, row: np.ndarray) -> int:
     found = OUTSIDE if region == OUTSIDE else space.regions[region].id
     store(space, row, region)
     waited = head.clock - head.built
-    crowded = head.candidates >= max(2 * _FEWEST, head.members // 4)
+    crowded = head.candidates >= max(2 * FEWEST, head.members // 4)
     if drop_starved(space) or crowded or waited >= 8 * len(space.members):
         partition(space)
     return found
@@ -209,116 +204,13 @@ def partition(space: RegionSet) -> None:
     for i in range(count):
         for column in range(len(row)):
             row[column] = space.points[column, i]
-        _measure(space.points, count, row, squares[i])
+        measure(space.points, count, row, squares[i])
         squares[i, i] = np.inf
-    head.width = head.fixed_width if head.fixed_width > 0 else _usual_width(squares)
+    head.width = head.fixed_width if head.fixed_width > 0 else usual_width(squares)
     for i in range(count):
-        members[i].density = _fold(squares[i], count, head.width, head.fuzzy)
-    labels, centres = _climb(squares, members, head.width, len(space.regions))
+        members[i].density = fold(squares[i], count, head.width, head.fuzzy)
+    labels, centres = climb(squares, members, head.width, len(space.regions))
     _describe(space, squares, labels, centres)
-
-
-@kernel(_nrt=False)
-def _measure(points: np.ndarray, count: int, row: np.ndarray, squares: np.ndarray) -> None:
-    for i in range(count):
-        squares[i] = 0
-    for column in range(len(row)):
-        value = np.float32(row[column])
-        for i in range(count):
-            squares[i] += (points[column, i] - value) * (points[column, i] - value)
-
-
-@kernel(_nrt=False)
-def _weight(square: float, width: float, fuzzy: int) -> float:
-    """One neighbour's term of G. The Hamacher fold (eqs. 5-7) is 1 - omega / (exp(G) - 1 + omega).
-
-    The fold itself rounds to 1 for most rows. G has the same order and does not saturate.
-    """
-    if not fuzzy:
-        return 1.0 if square <= width * width else 0.0
-    similarity = min(np.exp(-square / (2 * width * width)), 0.9)
-    return np.log(1 + _OMEGA * similarity / (1 - similarity))
-
-
-@kernel(_nrt=False)
-def _fold(squares: np.ndarray, count: int, width: float, fuzzy: int) -> float:
-    total = 0.0
-    for i in range(count):
-        if squares[i] < 2 * (REACH * width) ** 2:
-            total += _weight(np.float64(squares[i]), width, fuzzy)
-    return total
-
-
-@kernel
-def _usual_width(squares: np.ndarray) -> float:
-    """Half the usual distance to the k-th neighbour, k being 2% of the members. Duplicates do not count."""
-    count = len(squares)
-    nearest = np.empty(max(_FEWEST - 1, count // 50))
-    distances = np.zeros(count)
-    for i in range(count):
-        nearest[:] = np.inf
-        for square in squares[i]:
-            if 0 < square < nearest[-1]:
-                k = len(nearest) - 1
-                while k and nearest[k - 1] > square:
-                    nearest[k] = nearest[k - 1]
-                    k -= 1
-                nearest[k] = square
-        distances[i] = np.sqrt(nearest[-1])
-    usual = np.inf
-    for _ in range(3):  # a mean that sheds outliers
-        total, used = 0.0, 0
-        for distance in distances:
-            if distance < 4 * usual:
-                total, used = total + distance, used + 1
-        usual = total / used if used else 1e-6
-    return usual / 2
-
-
-@kernel
-def _climb(
-    squares: np.ndarray, members: np.ndarray, width: float, most: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Each member's region, and each region's centre (eqs. 3 and 8-11)."""
-    count = len(squares)
-    order, parent, delta = np.zeros(count, np.int64), np.zeros(count, np.int64), np.zeros(count)
-    mean_density = total = total_square = 0.0
-    for i in range(count):
-        rank, nearest, own = 0, np.inf, members[i].density
-        for j in range(count):
-            if members[j].density > own or (members[j].density == own and j < i):
-                rank += 1
-                if squares[i, j] <= nearest:
-                    parent[i], nearest = j, squares[i, j]
-        order[rank], delta[i] = i, np.sqrt(nearest)
-        mean_density += own / count
-        if rank:
-            total, total_square = total + delta[i], total_square + nearest
-    far = max(_LAMBDA * np.sqrt(max(total_square / count - (total / count) ** 2, 0.0)), 2 * width)
-    joins = -2
-    labels, followers = np.zeros(count, np.int64), np.zeros(count, np.int64)
-    centres = np.zeros(count, np.int64)
-    while True:
-        found = 0
-        followers[:] = 1
-        for rank in range(count - 1, -1, -1):
-            i = order[rank]
-            apart, dense = delta[i] > REACH * width, members[i].density >= mean_density
-            labels[i] = joins
-            if rank == 0 or (delta[i] >= far and followers[i] >= _FEWEST and (dense or apart)):
-                labels[i], centres[found] = found, i
-                found += 1
-            elif apart and not dense and followers[i] < _FEWEST:
-                labels[i] = OUTSIDE
-            else:
-                followers[parent[i]] += followers[i]
-        if found <= most:
-            break
-        far *= 1.2
-    for i in order:
-        if labels[i] == joins:
-            labels[i] = labels[parent[i]]
-    return labels, centres[:found]
 
 
 @kernel

@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from driftwarden.errors import UserError
+from driftwarden.models.residuals import HUGE
 
 _NO_TIMES = np.empty(0, np.int64)
 
@@ -15,7 +16,7 @@ def column_names(table: Any) -> tuple[Any, ...]:
 
 
 def as_rows(table: Any, tags: tuple[Any, ...]) -> np.ndarray:
-    """Rows x tags. A data frame binds by name: a tag that it lacks is missing, and other columns are ignored."""
+    """Rows x tags. A data frame binds by name: a tag it lacks is missing; other columns are ignored."""
     names = () if type(table) is np.ndarray else column_names(table)
     try:
         if names and names != tags and (set(names) & set(tags) or isinstance(tags[0], str)):
@@ -44,6 +45,15 @@ def as_times(times: Any, n_rows: int) -> np.ndarray:
     if times.shape != (n_rows,) or (n_rows and times.dtype.kind not in "iu"):
         raise UserError(f"expected {n_rows} times, as whole microseconds or datetime64, one for each row")
     return np.array(times, np.int64)
+
+
+def rows_needed(n_tags: int) -> int:
+    """The shortest baseline. So few rows give wide limits: several hundred are better."""
+    return 32 + 4 * (n_tags - 1).bit_length()
+
+
+def rows_with_values(rows: np.ndarray) -> int:
+    return int((np.abs(rows) < HUGE).any(axis=1).sum())
 
 
 def _bound(frame: Any, names: tuple[Any, ...], tags: tuple[Any, ...]) -> np.ndarray:

@@ -33,7 +33,7 @@ LONG_AGO = -(1 << 40)
 _LEAST_PATIENCE, _MOST_PATIENCE = 2, 32  # rows outside that raise an episode: far outside, and barely
 _URGENCY = 0.5  # pressure per row and unit beyond the border
 _CALM = 12  # rows inside that clear an established episode
-_ESTABLISHED = 32  # rows outside
+ESTABLISHED = 32  # rows outside
 _DOUBTFUL_CALM, _LONGEST_CALM = 96, 256
 _FADED = 0.5  # of a limit
 _HOVERING = 1 / 12  # what a row counts towards a clear if it is inside, but has not faded
@@ -53,6 +53,7 @@ COURSE = np.dtype(
         ("longest_outside", "i8"),
         ("last_outside", "i8"),
         ("weight", "i8"),  # rows of this episode outside
+        ("repeats", "i8"),  # episodes that each came soon after the one before
         ("calm", "f8"),  # rows inside since the last one outside
         ("calm_needed", "f8"),
         ("due", "i8"),  # the loop stops once this many rows are seen
@@ -126,7 +127,7 @@ def watch(
 def _stand(
     all: Accepted, c: int, course: np.record, row: np.ndarray, follows: bool, point: np.ndarray
 ) -> None:
-    """Finds the whether one concept holds the row. A concept whose levels are far off sleeps, and costs little."""
+    """Finds whether one concept holds the row. One whose levels are far off sleeps, and costs little."""
     model, memory = HealthyModel(all.tags[c], all.weights[c]), Memory(all.readings[c], all.inputs[c])
     evidence, gauge = Evidence(all.watches[c], all.gauge[c]), all.gauge[c, 0]
     read(model, memory, row)
@@ -183,22 +184,33 @@ def _decide(course: np.record, evidence: Evidence, tracks: np.ndarray, readings:
             max(_URGENCY * evidence.gauge[0].beyond, 1 / _MOST_PATIENCE), 1 / _LEAST_PATIENCE
         )
         if not course.open and course.pressure >= 1 and not _in_transit(course, tracks, readings):
-            course.calm = course.row - course.last_outside
-            if course.calm > (4 * _CALM if course.weight >= _ESTABLISHED else 2 * _LONGEST_CALM):
-                course.calm, course.calm_needed = 0, 0
-            why, course.open, course.weight = LEFT, 1, 0
+            _open(course)
+            why = LEFT
         if course.open:
             # A drift that comes and goes must stay away for longer than it has before.
-            course.calm_needed = min(max(course.calm_needed - 1, 2 * course.calm), _LONGEST_CALM)
+            unbroken = course.outside > _LONGEST_CALM // 2
+            course.calm_needed = min(max(course.calm_needed - unbroken, 2 * course.calm), _LONGEST_CALM)
             course.weight, course.calm, course.last_outside = course.weight + 1, 0, course.row
     else:
         course.outside, course.pressure = 0, 0
         if course.open and not is_blind(tracks, readings):
             course.calm += 1 if _has_faded(evidence, tracks) else _HOVERING
-            needed = max(course.calm_needed, _CALM if course.weight >= _ESTABLISHED else _DOUBTFUL_CALM)
+            needed = max(course.calm_needed, _CALM if course.weight >= ESTABLISHED else _DOUBTFUL_CALM)
             if course.calm >= needed and course.row - course.mode_since >= min(course.row, 2 * _CALM):
                 why, course.open = RETURNED, 0
     return DUE if why == NOTHING and course.row == course.due else why
+
+
+@kernel(_nrt=False)
+def _open(course: np.record) -> None:
+    """An episode soon after a brief one, or a third in a row, is the same drift coming and going."""
+    absence = course.row - course.last_outside
+    course.repeats = course.repeats + 1 if absence <= 2 * _LONGEST_CALM else 0
+    if absence <= 4 * _CALM or course.repeats >= (2 if course.weight >= ESTABLISHED else 1):
+        course.calm = absence
+    else:
+        course.calm = course.calm_needed = 0
+    course.open, course.weight = 1, 0
 
 
 @kernel(_nrt=False)
