@@ -21,6 +21,7 @@ from msgspec.structs import replace
 
 from benchmarks.harness import cpu_seconds, table
 from benchmarks.kafka_rig import QUIX, blocks, json_steps, quix_rows_per_cpu_second, rig, simulated
+from driftwarden.agents.snapshots import MOST_PATCHES
 from driftwarden.cli.pipeline import models_for
 from driftwarden.cli.settings import settings_from
 from driftwarden.cli.train import train
@@ -58,7 +59,7 @@ def rows(brokers, folder):
         own.send_avro(warm)
         as_json = own.send_json(steps)
         waits = latencies(own, records, end, as_json / 2)
-    peer = quix_rows_per_cpu_second(brokers, folder, json_steps(records, 0, WARM), steps)
+    (peer,) = quix_rows_per_cpu_second(brokers, folder, json_steps(records, 0, WARM), (steps, 0))
     with rig(brokers, folder, config) as own:
         own.start()
         own.send_avro(warm)
@@ -127,12 +128,15 @@ def fleet(brokers, folder):
     records = [replace(plants[n % len(plants)], asset=f"plant-{n}") for n in range(FLEET)]
     steps = json_steps(records, FLEET_ROWS, FLEET_ROWS + flat_out + paced)
     done = FLEET_ROWS + len(steps)
-    peer = quix_rows_per_cpu_second(brokers, folder, json_steps(records, FLEET_ROWS - 40, FLEET_ROWS), steps)
+    phases = (steps[:flat_out], 0), (steps[flat_out:], 1)
+    peer = quix_rows_per_cpu_second(
+        brokers, folder, json_steps(records, FLEET_ROWS - 40, FLEET_ROWS), *phases
+    )
 
     with rig(brokers, folder, config | {"worker": {"checkpoint_every": "1h"}}) as own:
         own.start()
         own.send_avro(blocks(records, 0, FLEET_ROWS, 500))
-        backlog, live = own.send_json(steps[:flat_out]), own.send_json(steps[flat_out:], seconds_apart=1)
+        speeds = np.array([own.send_json(*phase) for phase in phases])
         resident = psutil.Process(own.workers[0].process.pid).memory_info().rss
         whole, _ = checkpoint(own)
         recoveries, costs = [], []
@@ -141,7 +145,16 @@ def fleet(brokers, folder):
             recoveries.append(float(re.search(r"ready after ([\d.]+)", own.workers[0].log())[1]))
             own.send_avro(blocks(records, done, done + count, count))
             size, seconds = checkpoint(own)
-            costs.append([f"A row every {300 // count} s", size / 1e6, 12 * size / 1e9, round(seconds, 1)])
+            patches = min(MOST_PATCHES, whole // size)
+            hourly = 12 * (whole + patches * size) / (1 + patches)
+            costs.append(
+                [
+                    f"A row every {300 // count} s",
+                    round(size / 1e6),
+                    round(seconds, 1),
+                    round(hourly / 1e9, 1),
+                ]
+            )
             done += count
     peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024
 
@@ -149,8 +162,8 @@ def fleet(brokers, folder):
         "A fleet of slow assets",
         f"{FLEET:,} healthy plants of 52 tags on one worker, after {FLEET_ROWS:,} rows each, which "
         "fill the history kept for labels. Each sends one JSON row in turn. Rows for each CPU-second:",
-        ["Pace", "Worker", "Quix Streams with ADWIN, flat out", "Ratio"],
-        [["Flat out", backlog, peer, backlog / peer], ["A row a second from each", live, peer, live / peer]],
+        ["Pace", "Worker", "Quix Streams with ADWIN", "Ratio"],
+        zip(["Flat out", "A row a second from each"], speeds, peer, speeds / peer, strict=True),
     )
     table(
         "Memory and recovery",
@@ -161,9 +174,9 @@ def fleet(brokers, folder):
     )
     table(
         "Changelog",
-        "What one checkpoint of that fleet writes after five minutes of rows. When an asset's patches "
-        "outweigh its state, or number 24, the state is written whole as well.",
-        ["Pace", "A checkpoint, MB", "An hour, GB", "Seconds to write"],
+        "What one checkpoint of that fleet writes after five minutes of rows. The last column is worked out "
+        "from that, and includes writing each state whole again whenever its patches have added up.",
+        ["Pace", "A checkpoint, MB", "Seconds to write", "GB an hour"],
         costs,
     )
 

@@ -148,16 +148,19 @@ def rig(brokers, folder, config):
             outcome.result()
 
 
-def quix_rows_per_cpu_second(brokers, folder, warm, timed):
-    """Both are lists of steps."""
+def quix_rows_per_cpu_second(brokers, folder, warm, *phases):
+    """Each phase is a list of steps and the seconds between them. Returns a figure for each."""
+    phases = [(warm, 0), *phases]
+    counts = [sum(map(len, steps)) for steps, _ in phases]
     with rig(brokers, folder, {}) as own:
-        own.send_json(warm)
-        counts = [str(sum(map(len, steps))) for steps in (warm, timed)]
         script = Path(__file__).with_name("quix_adwin.py")
-        command = [_quix_python(), "-I", "-Wignore", script, brokers, own.topics.sensors, *counts]
+        command = [_quix_python(), "-I", script, brokers, own.topics.sensors, *map(str, np.cumsum(counts))]
         with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=folder) as peer:
-            own.send_json(timed)
-            return int(counts[1]) / float(peer.stdout.read())
+            seconds = []
+            for phase in phases:
+                own.send_json(*phase)
+                seconds.append(float(peer.stdout.readline()))
+    return counts[1:] / np.diff(seconds)
 
 
 def _quix_python():

@@ -1,7 +1,7 @@
 """The peer of bench_kafka: Quix Streams running river's ADWIN on each tag, and nothing else.
 
 It runs in an environment of its own. Its detectors stay in memory and are never saved, which is in its
-favour. Arguments: brokers, topic, rows to warm up on, rows to time. It prints CPU seconds for the latter.
+favour. Arguments: brokers, topic, and counts of rows. At each count it prints its CPU seconds so far.
 """
 
 import os
@@ -12,15 +12,13 @@ from collections import defaultdict
 from quixstreams import Application
 from river.drift import ADWIN
 
-brokers, topic, warm, timed = sys.argv[1], sys.argv[2], int(sys.argv[3]), int(sys.argv[4])
+brokers, topic, marks = sys.argv[1], sys.argv[2], list(map(int, sys.argv[3:]))
 detectors = defaultdict(lambda: defaultdict(ADWIN))
-count, started = 0, 0.0
+count = 0
 
 
 def detect(row):
-    global count, started
-    if count == warm:
-        started = time.process_time()
+    global count
     own, drifted = detectors[row["asset"]], []
     for tag, value in row["values"].items():
         detector = own[tag]
@@ -28,9 +26,10 @@ def detect(row):
         if detector.drift_detected:
             drifted.append(tag)
     count += 1
-    if count == warm + timed:
-        print(time.process_time() - started, flush=True)
-        os._exit(0)
+    if count in marks:
+        print(time.process_time(), flush=True)
+        if count == marks[-1]:
+            os._exit(0)
     return drifted and {"asset": row["asset"], "time": row["time"], "tags": drifted}
 
 
