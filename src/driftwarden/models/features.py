@@ -40,7 +40,9 @@ class Trail(NamedTuple):
 @dataclass(frozen=True, eq=False)
 class TimeFeatures:
     healthy: HealthyModel
+    at_rest: np.ndarray  # the averages of a healthy stream
     rates: np.ndarray  # float32
+    timeless: bool  # only the levels count, so rows may come in any order
 
     @property
     def tags(self) -> int:
@@ -52,9 +54,7 @@ class TimeFeatures:
         return 2 * self.tags * (1 + 2 * len(self.rates))
 
     def new_trail(self) -> Trail:
-        averages = np.zeros((2 * len(self.rates), 2 * self.tags), np.float32)
-        averages[1::2] = 1
-        return Trail(new_memory(self.tags), averages, np.zeros(2 * self.tags, np.float32))
+        return Trail(new_memory(self.tags), self.at_rest.copy(), np.zeros(2 * self.tags, np.float32))
 
     def transform(
         self, values: np.ndarray, trail: Trail, follows: bool, residuals: np.ndarray | None = None
@@ -63,18 +63,29 @@ class TimeFeatures:
 
         `values` is C-ordered float64. `residuals` replace the model's own, except where they are NaN.
         """
+        if not follows:
+            trail.averages[:] = self.at_rest
         out = np.empty((len(values), self.width), np.float32)
         _transform(
             values, follows, self.healthy, self.rates, trail, _NONE if residuals is None else residuals, out
         )
+        if self.timeless:
+            out[:, self.tags :] = 0
         return out
 
     def state(self) -> State:
-        return {"healthy": list(self.healthy), "rates": self.rates}
+        return {
+            "healthy": list(self.healthy),
+            "at_rest": self.at_rest,
+            "rates": self.rates,
+            "timeless": self.timeless,
+        }
 
     @classmethod
     def from_state(cls, state: State, tags: int) -> "TimeFeatures":
-        return cls(restore_model(state["healthy"], tags), checked(state["rates"], np.float32, None))
+        rates = checked(state["rates"], np.float32, None)
+        at_rest = checked(state["at_rest"], np.float32, 2 * len(rates), 2 * tags)
+        return cls(restore_model(state["healthy"], tags), at_rest, rates, bool(state["timeless"]))
 
     def restore_trail(self, saved: list[np.ndarray]) -> Trail:
         """The trail that was saved as `[*trail.memory, trail.averages]`."""
@@ -93,7 +104,8 @@ def fit_features(
 
     Rows are counted through all runs, and `reference` and `wanted` are ascending. The reference rows
     teach the model of healthy running. They get held-out residuals, as their own would be too small.
-    `used` marks the tags to use, and `stretch` is the usual length of a labelled stretch.
+    `used` marks the tags to use, and `stretch` is the usual length of a labelled stretch,
+    or 0 for features without any past.
     """
     edges = np.cumsum([0, *map(len, runs)])
 
@@ -106,10 +118,14 @@ def fit_features(
     blocks = np.arange(len(reference)) // _BLOCK
     reference = reference[blocks % -(-len(reference) // _REFERENCE_ROWS) == 0]
     follows = (np.diff(reference, prepend=-2) == 1) & ~np.isin(reference, edges)
-    healthy, held_out = _fit_healthy(gather(reference), follows, np.where(used, gather(wanted), np.nan))
-    features = TimeFeatures(
-        healthy, np.array([rate for rate in RATES if stretch * rate >= _SETTLED], np.float32)
-    )
+    healthy_rows = np.ascontiguousarray(gather(reference))
+    healthy, held_out = _fit_healthy(healthy_rows, follows, np.where(used, gather(wanted), np.nan))
+    plain = TimeFeatures(healthy, np.empty((0, 2 * len(used)), np.float32), np.empty(0, np.float32), False)
+    signals = plain.transform(healthy_rows, plain.new_trail(), False, held_out)
+    square = np.nansum(signals**2, axis=0) / np.maximum(np.isfinite(signals).sum(axis=0), 1)
+    rates = np.array([rate for rate in RATES if stretch * rate >= _SETTLED], np.float32)
+    at_rest = np.tile([0 * square, square], (len(rates), 1)).astype(np.float32)
+    features = TimeFeatures(healthy, at_rest, rates, timeless=not stretch)
 
     out = np.empty((len(wanted), features.width), np.float32)
     for run, edge in zip(runs, edges, strict=False):
@@ -135,9 +151,9 @@ def _fit_healthy(
     absent = np.isfinite(rows).sum(axis=0) < FEWEST_VALUES
     rows = np.where(absent | np.isinf(centre), centre, rows)
     if len(rows) < FEWEST_VALUES:
-        rows, follows = np.resize(rows, (FEWEST_VALUES, rows.shape[1])), np.resize(follows, FEWEST_VALUES)
-    healthy, held_out = fit_healthy(rows, follows, spread / 4)
-    return healthy, held_out.residuals
+        rows = np.resize(rows, (FEWEST_VALUES, rows.shape[1]))
+    healthy, held_out = fit_healthy(rows, np.resize(follows, len(rows)), spread / 4)
+    return healthy, held_out.residuals[: len(follows)]
 
 
 @kernel
@@ -152,10 +168,6 @@ def _transform(
 ) -> None:
     memory, averages, signals = trail
     tags, readings, count = healthy.tags, memory.readings, values.shape[1]
-    if not follows:
-        for kind in range(len(averages)):
-            for signal in range(2 * count):
-                averages[kind, signal] = kind % 2
     for row in range(len(values)):
         step(healthy, memory, values[row], follows or row > 0)
         for tag in range(count):

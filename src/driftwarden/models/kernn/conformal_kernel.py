@@ -16,6 +16,7 @@ _SAMPLE = 600
 _PAIRS = 96
 _STEPS = 100
 _RATE = 0.02
+_DAMPING = 0.01
 _LEAST_FACTOR = 0.05
 
 
@@ -48,6 +49,9 @@ def optimise(points: np.ndarray, labels: np.ndarray, gamma0: float, gamma1: floa
     if len(between):
         worst_pairs = np.argsort(between[:, 0, 0] / within[:, 0, 0], kind="stable")[:_PAIRS]
         between, within, best_j = between[worst_pairs], within[worst_pairs], -np.inf
+        # Steps and weights are measured by their effect on q. Anchors overlap, so plain steps would crawl.
+        gram = basis.T @ basis / len(basis)
+        inverse = np.linalg.inv(gram + _DAMPING * np.eye(len(gram)))
         for step in range(_STEPS):
             apart, together = between @ weights, within @ weights
             j = (apart @ weights) / (together @ weights)
@@ -55,8 +59,11 @@ def optimise(points: np.ndarray, labels: np.ndarray, gamma0: float, gamma1: floa
             if j[pair] > best_j and (basis @ weights).min() > _LEAST_FACTOR:
                 best, best_j = weights, j[pair]
             gradient = apart[pair] - j[pair] * together[pair]
-            weights = weights + _RATE * (1 - step / _STEPS) * gradient / (np.linalg.norm(gradient) + 1e-30)
-            weights /= np.linalg.norm(weights)
+            direction = inverse @ gradient
+            weights = weights + _RATE * (1 - step / _STEPS) * direction / np.sqrt(
+                gradient @ direction + 1e-60
+            )
+            weights /= np.sqrt(weights @ gram @ weights)
     return Kernel(np.ascontiguousarray(anchors.T), best.astype(np.float32), gamma0, gamma1)
 
 

@@ -72,11 +72,8 @@ class Examples:
         order = np.lexsort((labels != yielding, labels >= 0, times))
         order = order[np.append(np.diff(times[order]) > 0, True)]
         steps = np.diff(times[order])
-        breaks = (
-            np.flatnonzero(steps > _LONGEST_STEP * np.quantile(steps, 0.75, method="lower")) + 1
-            if len(steps)
-            else []
-        )
+        usual = np.quantile(steps, 0.75, method="lower") if len(steps) else 0
+        breaks = np.flatnonzero(steps > _LONGEST_STEP * usual) + 1
         return [
             (times[rows], Run(values[rows], labels[rows].astype(np.int64)))
             for rows in np.split(order, breaks)

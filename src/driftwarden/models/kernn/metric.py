@@ -64,11 +64,13 @@ def standardised(moments: Moments) -> Metric:
     return Metric(projection, projection @ moments.filled.mean(axis=0), np.inf)
 
 
-def discriminant(moments: Moments, labels: np.ndarray, healthy: int | None) -> Metric:
+def discriminant(
+    moments: Moments, labels: np.ndarray, healthy: int | None = None, wander: np.ndarray | None = None
+) -> Metric:
     """Regularised linear discriminants, with unit spread within a class.
 
     Around the class `healthy`, if given, distance is compressed, so that a fault's direction counts
-    for more than its size.
+    for more than its size. `wander` is each feature's variance between runs, which one run cannot show.
     """
     present = np.flatnonzero(moments.counts)
     used = _screen(moments, present)
@@ -79,6 +81,8 @@ def discriminant(moments: Moments, labels: np.ndarray, healthy: int | None) -> M
     deviations = moments.filled[:, used] - means.astype(np.float32)[labels]
     deviations *= np.sqrt(weights / weights.sum()).astype(np.float32)[:, None]
     within = (deviations.T @ deviations).astype(np.float64) + np.diag(0.01 * moments.typical[used])
+    if wander is not None:
+        within += np.diag(wander[used])
     scale = np.sqrt(np.diag(within))
     within /= np.outer(scale, scale)
     directions = _directions(within, (means[present] - means[present].mean(axis=0)) / scale)
@@ -127,7 +131,7 @@ def neighbourhood(moments: Moments, labels: np.ndarray, rng: np.random.Generator
     used = _screen(moments, np.flatnonzero(moments.counts))
     single = np.zeros((len(used), len(moments.typical)), np.float32)
     single[np.arange(len(used)), used] = 1
-    candidates = np.vstack([single, discriminant(moments, labels, None).projection])
+    candidates = np.vstack([single, discriminant(moments, labels).projection])
     sample = thin(labels, 2048)
     points = moments.filled[sample] @ candidates.T
     centre, scale = points.mean(axis=0), points.std(axis=0) + np.float32(1e-6)

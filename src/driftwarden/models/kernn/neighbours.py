@@ -19,9 +19,7 @@ from driftwarden.models.kernn.conformal_kernel import (
 from driftwarden.models.kernn.metric import Metric
 from driftwarden.models.kernn.sampling import thin
 
-# In units of the inverse squared width of a class. The first gamma0 is close to no kernel at all.
-_GAMMA0 = (0.003, 0.03)
-_GAMMA1 = (0.1, 0.5)
+_WORTHWHILE = 0.97  # of the first kernel's fuzziness, which another has to beat
 
 
 class Bag(NamedTuple):
@@ -161,7 +159,7 @@ class Recipe(NamedTuple):
     radius: float
 
     def kernel(self, points: np.ndarray, labels: np.ndarray) -> Kernel:
-        width = class_width(points, labels)
+        width = max(class_width(points, labels), self.blur**2)
         if not self.gamma1:
             return gaussian(points.shape[1], self.gamma0 / width)
         return optimise(points, labels, self.gamma0 / width, self.gamma1 / width)
@@ -187,7 +185,12 @@ class Trial(NamedTuple):
 
 
 def choose(
-    trials: list[Trial], classes: int, ks: tuple[int, ...], blur: float, radius: float, optimised: bool
+    trials: list[Trial],
+    classes: int,
+    ks: tuple[int, ...],
+    gammas: tuple[tuple[float, float], ...],
+    blur: float,
+    radius: float,
 ) -> Recipe:
     """The recipe that gives wrong classes the lowest p-values on held-out rows: first k, then the gammas."""
 
@@ -196,12 +199,9 @@ def choose(
         true = np.concatenate([t.held_labels for t in trials])[:, None] == np.arange(classes)
         return float(1 - np.searchsorted(np.sort(scores[true]), scores[~true]).mean() / len(scores))
 
-    plain = [Recipe(_GAMMA0[0], 0.0, k, blur, radius) for k in ks]
+    plain = [Recipe(*gammas[0], k, blur, radius) for k in ks]
     if not trials:
         return plain[0]
     best = min(plain, key=fuzziness) if len(plain) > 1 else plain[0]
-    gamma1s = (0.0, *_GAMMA1) if optimised else (0.0,)
-    return min(
-        (best._replace(gamma0=gamma0, gamma1=gamma1) for gamma0 in _GAMMA0 for gamma1 in gamma1s),
-        key=fuzziness,
-    )
+    recipes = [best._replace(gamma0=gamma0, gamma1=gamma1) for gamma0, gamma1 in gammas]
+    return min(recipes, key=lambda recipe: fuzziness(recipe) * (_WORTHWHILE if recipe == best else 1))

@@ -64,7 +64,7 @@ class CPKerNN:
         self._exact, self._temporal = None, {}
         if groups is None:
             self._exact = TransductiveModel(
-                rows, labels, len(classes), self.per_class, self.bag_size, self.seed, self.parts
+                rows, labels, self.per_class, self.bag_size, self.seed, self.parts
             )
             return self
         stretches = [Run(rows[group], labels[group]) for group in groups.values()]
@@ -84,7 +84,7 @@ class CPKerNN:
         rows = self._rows(X)
         classes, labels = _classes(_labels(y, len(rows)), self.classes_.tolist())
         if self._exact is not None:
-            self._exact.learn(rows, labels, len(classes))
+            self._exact.learn(rows, labels)
         elif runs is None:
             raise UserError("this model was fitted with `runs`, so `learn` needs them too")
         else:

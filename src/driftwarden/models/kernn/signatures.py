@@ -8,13 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from driftwarden.models.jit import kernel
-from driftwarden.models.kernn.envelope import quantiles
 from driftwarden.models.kernn.metric import Moments
 
 PHASES = 8
-_LEEWAY = 0.7
-_DISTINCT = 3
-_GROWN, _CLOSE = 2.5, 0.9
+_LEEWAY = 0.7  # of the likeness that held-out rows reach
+_DISTINCT = 3  # times the disturbance of healthy rows
 
 
 class Signatures(NamedTuple):
@@ -22,16 +20,13 @@ class Signatures(NamedTuple):
 
     usual: np.ndarray  # float32: the healthy mean, and the inverse of the healthy spread
     patterns: np.ndarray  # float32, classes x phases of the class's rows x features; each of unit length
-    large: np.ndarray  # float64, the size of a large disturbance in each class
     least: np.ndarray  # float64, the least likeness allowed in each class
     faint: float  # a disturbance up to this has no signature to speak of
 
 
 def no_signatures(classes: int, count: int) -> Signatures:
     patterns = np.zeros((classes, PHASES, count), np.float32)
-    return Signatures(
-        np.zeros((2, count), np.float32), patterns, np.full(classes, np.inf), np.zeros(classes), np.inf
-    )
+    return Signatures(np.zeros((2, count), np.float32), patterns, np.zeros(classes), np.inf)
 
 
 def learn_signatures(moments: Moments, labels: np.ndarray, healthy: int | None, count: int) -> Signatures:
@@ -51,13 +46,8 @@ def learn_signatures(moments: Moments, labels: np.ndarray, healthy: int | None, 
         signatures.patterns[label, : len(patterns)] = patterns / (
             np.linalg.norm(patterns, axis=1, keepdims=True) + 1e-9
         )
-    sizes = np.linalg.norm(disturbed, axis=1)
-    large = np.where(
-        np.arange(len(moments.counts)) == healthy, np.inf, quantiles(sizes, labels, len(moments.counts), 0.9)
-    )
-    return signatures._replace(
-        large=large, faint=_DISTINCT * float(np.quantile(sizes[labels == healthy], 0.75)) + 1
-    )
+    healthy_sizes = np.linalg.norm(disturbed[labels == healthy], axis=1)
+    return signatures._replace(faint=_DISTINCT * float(np.quantile(healthy_sizes, 0.75)) + 1)
 
 
 def with_least(signatures: Signatures, unlikeness: np.ndarray, healthy: int | None) -> Signatures:
@@ -109,19 +99,4 @@ def likeness(disturbed: np.ndarray, size: float, signatures: Signatures, label: 
         for feature in range(len(disturbed)):
             product += patterns[label, phase, feature] * disturbed[feature]
         best = max(best, product)
-    return best / size
-
-
-@kernel
-def admits(disturbed: np.ndarray, size: float, strange: float, signatures: Signatures, label: int) -> bool:
-    """Whether a row may be of a class. `strange` is its strangeness over the class's limit.
-
-    A fault that has outgrown its examples leaves the envelope, and is still known by a close signature.
-    """
-    if strange <= 1:
-        return (
-            signatures.least[label] == 0
-            or likeness(disturbed, size, signatures, label) >= signatures.least[label]
-        )
-    grown = strange <= _GROWN and size > max(signatures.large[label], signatures.faint)
-    return grown and likeness(disturbed, size, signatures, label) >= _CLOSE
+    return float(best) / size

@@ -1,29 +1,21 @@
 """CP-KerNN for rows in time order: the fitted model and its p-values. `training` fits it."""
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from driftwarden.errors import StateError
 from driftwarden.models.features import TimeFeatures
 from driftwarden.models.jit import kernel
+from driftwarden.models.kernn.calibration import Calibration, rank
 from driftwarden.models.kernn.conformal_kernel import Kernel
 from driftwarden.models.kernn.envelope import Envelope, fill, strangeness
 from driftwarden.models.kernn.metric import Metric, embed
 from driftwarden.models.kernn.neighbours import Bag, Room, make_room, search
-from driftwarden.models.kernn.signatures import PHASES, Signatures, admits, disturbance
+from driftwarden.models.kernn.signatures import PHASES, Signatures, disturbance, likeness
 from driftwarden.schemas.state import State, checked
 
 _CHUNK = 256
-
-
-class Calibration(NamedTuple):
-    """The held-out scores in ascending order: each class's in turn, and then all of them."""
-
-    scores: np.ndarray  # float32
-    tails: np.ndarray  # float32, the p-value of a score above the one before, up to this one
-    starts: np.ndarray  # int64, where each list starts and the last one ends. Each ends with infinity.
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +56,7 @@ class TemporalModel:
         features = TimeFeatures.from_state(state["features"], tags)
         (centres, scales, limits), (projection, origin, radius) = state["envelope"], state["metric"]
         (anchors, weights, gamma0, gamma1), (points, factors, starts, k, blur) = state["kernel"], state["bag"]
-        scores, tails, lists = state["calibration"]
+        scores, tails, lists, nearness, healthy = state["calibration"]
         width, dimensions = features.width, len(origin)
         envelope = Envelope(
             _floats(centres, classes, width),
@@ -78,8 +70,8 @@ class TemporalModel:
             float(gamma0),
             float(gamma1),
         )
-        if not (dimensions and 1 <= k <= 1000):
-            raise StateError("the fault model is damaged: it has no dimensions or no neighbours")
+        if not (dimensions and 1 <= k <= 1000 and -1 <= healthy < classes):
+            raise StateError("the fault model is damaged: a size or a class is out of range")
         bag = Bag(
             _floats(points, dimensions, len(factors)),
             _floats(factors, None),
@@ -90,13 +82,16 @@ class TemporalModel:
             metric.radius,
         )
         calibration = Calibration(
-            _floats(scores, None), _floats(tails, len(scores)), _starts(lists, classes + 1, len(scores))
+            _floats(scores, None),
+            _floats(tails, len(scores)),
+            _starts(lists, classes + 1, len(scores)),
+            checked(nearness, np.int8, classes),
+            int(healthy),
         )
-        usual, patterns, large, least, faint = state["signatures"]
+        usual, patterns, least, faint = state["signatures"]
         signatures = Signatures(
             _floats(usual, 2, 2 * tags),
             _floats(patterns, classes, PHASES, 2 * tags),
-            checked(large, np.float64, classes),
             checked(least, np.float64, classes),
             float(faint),
         )
@@ -168,25 +163,8 @@ def _predict(
                 embed(row, metric, point)
                 search(point, bag, found)
                 size = disturbance(row, signatures, disturbed)
-            score, p = found.ratios[label], 0.0
-            strange = strangeness(row, envelope, label) / envelope.limits[label]
-            if admits(disturbed, size, strange, signatures, label):
-                p = p_value(score, label, calibration, per_class)
-            out[0, offset + index, label], out[1, offset + index, label] = p, score
-
-
-@kernel
-def p_value(score: float, label: int, calibration: Calibration, per_class: bool) -> float:
-    """The share of held-out rows that scored as badly, but never small for a class that is clearly nearest.
-
-    Classes that lie far apart would otherwise lose a fixed share of their rows for no other reason than
-    the level, and many more on the slightest shift. Raising a p-value cannot make it invalid.
-    """
-    scores, tails, starts = calibration
-    which = label if per_class else len(starts) - 2
-    low, length = starts[which], starts[which + 1] - starts[which]
-    while length > 1:
-        half = length // 2
-        low += half * (scores[low + half - 1] < score)
-        length -= half
-    return np.rint(1e6 * max(np.float64(tails[low]), (1 - score) ** 3)) / 1e6
+            inside = strangeness(row, envelope, label) <= envelope.limits[label]
+            inside = inside and likeness(disturbed, size, signatures, label) >= signatures.least[label]
+            out[0, offset + index, label] = found.ratios[label] if inside else np.inf
+            out[1, offset + index, label] = found.ratios[label]
+        rank(out[0, offset + index], calibration, per_class)

@@ -11,7 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from driftwarden.models.features import fit_features
-from driftwarden.models.jit import kernel
+from driftwarden.models.healthy import slow_variance
+from driftwarden.models.kernn.calibration import HeldOut, calibrate, nearness_to_health
 from driftwarden.models.kernn.envelope import (
     Envelope,
     fill_rows,
@@ -20,18 +21,12 @@ from driftwarden.models.kernn.envelope import (
     own_strangeness,
     quantiles,
 )
-from driftwarden.models.kernn.metric import (
-    Metric,
-    class_moments,
-    discriminant,
-    embed_rows,
-    standardised,
-)
+from driftwarden.models.kernn.metric import Metric, class_moments, discriminant, embed_rows, standardised
 from driftwarden.models.kernn.neighbours import Trial, choose, ratios
 from driftwarden.models.kernn.parts import EVERYTHING, Parts
 from driftwarden.models.kernn.sampling import fair_cap, spread, thin, time_folds
 from driftwarden.models.kernn.signatures import Signatures, learn_signatures, likenesses, with_least
-from driftwarden.models.kernn.temporal import Calibration, TemporalModel, p_value
+from driftwarden.models.kernn.temporal import TemporalModel
 
 Progress = Callable[[float], None]
 
@@ -40,8 +35,7 @@ _BLUR = 4.0  # in spreads of a class: a fault this close to health may owe the g
 _BAG_ROWS, _BAG_ROWS_PER_CLASS = 512, 64
 _TRAINING_ROWS, _TRAINING_READINGS = 16_000, 2_000_000
 _FEWEST_HEALTHY = 20
-_ONE_RUN_MARGIN = 1.1  # blocks of one run are more alike than two runs
-_SCORE_SHARE = 0.8  # of the level; the rest is for rows lost to the envelope and the signatures
+_WANDER = 3
 
 
 class Run(NamedTuple):
@@ -49,30 +43,6 @@ class Run(NamedTuple):
 
     values: np.ndarray  # rows x tags
     labels: np.ndarray  # each row's class as a number, or -1
-
-
-class HeldOut(NamedTuple):
-    """How the training rows fared while they were held out."""
-
-    labels: np.ndarray
-    scores: np.ndarray  # under each class; infinite outside its envelope
-
-
-def calibrate(scores: np.ndarray, labels: np.ndarray, classes: int) -> Calibration:
-    """In the pooled list every class weighs the same, unless it has few rows."""
-    weights = 1 / np.maximum(np.bincount(labels, minlength=classes), 100)
-    lists, tails = [], []
-    for label in range(classes + 1):
-        rows = np.flatnonzero((labels == label) | (label == classes))
-        rows = rows[np.argsort(scores[rows], kind="stable")]
-        mass, new_row = weights[labels[rows]], weights[label] if label < classes else weights.max()
-        as_bad = np.append(np.cumsum(mass[::-1])[::-1], 0) / _SCORE_SHARE
-        lists.append(np.append(scores[rows], np.inf))
-        tails.append(np.minimum((as_bad + new_row) / (mass.sum() + new_row), 1))
-    starts = np.cumsum([0, *map(len, lists)], dtype=np.int64)
-    return Calibration(
-        np.concatenate(lists, dtype=np.float32), np.concatenate(tails, dtype=np.float32), starts
-    )
 
 
 def _usual_stretch(runs: Sequence[Run], classes: int) -> float:
@@ -119,7 +89,11 @@ def fit_temporal(
 
     def learn(train: np.ndarray) -> _Fit:
         moments = class_moments(rows[train], labels[train], classes)
-        metric = discriminant(moments, labels[train], healthy) if parts.metric else standardised(moments)
+        well = labels[train] == healthy
+        wander = _wander(moments.filled[well], run_ids[train][well]) if well.any() else None
+        metric = (
+            discriminant(moments, labels[train], healthy, wander) if parts.metric else standardised(moments)
+        )
         signatures = learn_signatures(moments, labels[train], healthy, 2 * features.tags)
         kept = spread(labels[train], max(fair_cap(moments.counts, _BAG_ROWS), _BAG_ROWS_PER_CLASS))
         points = embed_rows(moments.filled[kept], metric)
@@ -150,16 +124,17 @@ def fit_temporal(
     held_labels = np.concatenate([labels[:0], *(trial.held_labels for trial in trials)])
     folds = [ratios(trial.held_points, recipe.bag(trial.points, trial.labels, classes)) for trial in trials]
     scores = np.vstack([np.empty((0, classes)), *folds])
-    own = scores[np.arange(len(scores)), held_labels]
-    calibration = calibrate(
-        own * np.where(several_runs, 1, _ONE_RUN_MARGIN)[held_labels], held_labels, classes
-    )
     strange, unlike = np.concatenate([np.empty((2, 0, classes)), *oddities], axis=1)
-    scores[(strange > envelope.limits) | (1 - unlike < signatures.least)] = np.inf
-    bag = recipe.bag(final.points, final.labels, classes)
+    held_out = HeldOut(held_labels, scores, (strange <= envelope.limits) & (1 - unlike >= signatures.least))
+    nearness = nearness_to_health(held_out, fill_rows(rows, envelope, labels), labels, several_runs, healthy)
+    bag, calibration = recipe.bag(final.points, final.labels, classes), calibrate(held_out, nearness, healthy)
     progress(1.0)
-    model = TemporalModel(features, envelope, signatures, final.metric, bag, calibration)
-    return model, HeldOut(held_labels, scores)
+    return TemporalModel(features, envelope, signatures, final.metric, bag, calibration), held_out
+
+
+def _wander(rows: np.ndarray, run_ids: np.ndarray) -> np.ndarray:
+    """A feature that drifts in healthy rows differs by more between runs than a few runs can show."""
+    return _WANDER / len(np.unique(run_ids)) * slow_variance(rows - rows.mean(axis=0))
 
 
 def _shared_tags(runs: Sequence[Run], classes: int) -> np.ndarray:
@@ -202,17 +177,3 @@ def _reach(oddities: list[np.ndarray], labels: list[np.ndarray], several_runs: n
         if len(between := out[kind, several_runs & ~np.isnan(out[kind])]):
             out[kind, ~several_runs] = np.maximum(out[kind, ~several_runs], np.median(between))
     return out
-
-
-def held_out_p_values(held_out: HeldOut, model: TemporalModel, per_class: bool) -> np.ndarray:
-    out = np.zeros(held_out.scores.shape)
-    _rank_rows(held_out.scores, model.calibration, per_class, out)
-    return out
-
-
-@kernel
-def _rank_rows(scores: np.ndarray, calibration: Calibration, per_class: bool, out: np.ndarray) -> None:
-    for row in range(len(scores)):
-        for label in range(scores.shape[1]):
-            if scores[row, label] < np.inf:
-                out[row, label] = p_value(scores[row, label], label, calibration, per_class)

@@ -6,8 +6,9 @@ from functools import cached_property
 
 import numpy as np
 
+from driftwarden.models.kernn.calibration import HeldOut
 from driftwarden.models.kernn.temporal import TemporalModel
-from driftwarden.models.kernn.training import HeldOut, Progress, Run, fit_temporal
+from driftwarden.models.kernn.training import Progress, Run, fit_temporal
 from driftwarden.models.kernn.verdicts import shortfall
 from driftwarden.schemas.records import NORMAL
 from driftwarden.schemas.state import State
@@ -35,7 +36,9 @@ class Classifier:
     @cached_property
     def alarm_score(self) -> float:
         """A row speaks for a fault only if it scores above this as "normal": healthy rows hardly ever do."""
-        scores = self.model.held_out_scores(self.classes.index(NORMAL)) if NORMAL in self.classes else []
+        scores = (
+            self.model.held_out_scores(self.classes.index(NORMAL)) if NORMAL in self.classes else np.empty(0)
+        )
         usual = np.quantile(scores, 0.95, method="higher") if len(scores) else 0
         return float(np.clip(1.25 * usual, 1.5, 2.5))
 

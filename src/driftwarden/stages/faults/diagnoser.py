@@ -3,6 +3,7 @@
 import numpy as np
 
 from driftwarden.errors import StateError
+from driftwarden.models.kernn.calibration import DISTINCT
 from driftwarden.models.kernn.examples import MAX_CLASSES, columns_of, take_columns
 from driftwarden.models.kernn.temporal import Reader
 from driftwarden.models.kernn.verdicts import Finding, finding, level_of
@@ -16,6 +17,7 @@ from driftwarden.stages.faults.issued import DEPTH, ISSUED, LEVELS, NEVER, new_i
 from driftwarden.stages.faults.settings import DiagnosisSettings
 from driftwarden.stages.faults.summary import lacking_notes
 from driftwarden.stages.faults.tracking import (
+    CLASS,
     CONTEST,
     COUNTERS,
     EPISODE,
@@ -57,7 +59,7 @@ class Diagnoser:
         """Changes the classifier, from the row at `time` on."""
         before = self._reader.trail.averages if self.classifier else np.empty(0)
         self._set_up(classifier)
-        known = np.isin(np.arange(MAX_CLASSES), self._setup.slots if classifier else [])
+        known = np.isin(np.arange(MAX_CLASSES), self._setup.classes["slot"] if classifier else [])
         self.known_since = np.where(known, np.minimum(self.known_since, time), self.known_since)
         if classifier and before.shape == self._reader.trail.averages.shape:
             self._reader.trail.averages[:] = before  # or a fault in progress would seem to start again
@@ -82,8 +84,13 @@ class Diagnoser:
                 RULES,
             )
             lacking = classifier.lacking(settings.confidence)
-            calibrated = np.array([name not in lacking for name in classes])
-            self._setup = Setup(rules, columns_of(classes, self._names), calibrated, classifier.used)
+            table = np.zeros(len(classes), CLASS)
+            table["slot"], table["calibrated"] = (
+                columns_of(classes, self._names),
+                [name not in lacking for name in classes],
+            )
+            table["subtle"] = classifier.model.calibration.nearness != DISTINCT
+            self._setup = Setup(rules, table, classifier.used)
             self._reader = Reader(classifier.model, settings.per_class)
             self.correct(self.level)
             if self._tags is not None:
@@ -104,7 +111,7 @@ class Diagnoser:
         self._mismatched = 2 * len(self._absent) > classifier.used.sum()
 
     def process(
-        self, tags: tuple[str, ...], times: np.ndarray, values: np.ndarray, after_gap: bool
+        self, tags: tuple[str, ...], times: np.ndarray, values: np.ndarray, after_gap: bool, drifting: bool
     ) -> list[Diagnosis | Alert]:
         classifier = self.classifier
         if classifier and tags is not self._tags and tags != self._tags:
@@ -117,7 +124,7 @@ class Diagnoser:
         p_values, scores = self._reader.read(values, self._follows and not after_gap)
         self._follows = True
         events = self._one_event if len(times) == 1 else np.empty(len(times), EVENT)
-        count = track(times, values, p_values, scores, self._setup, self.tracker, events)
+        count = track(times, values, p_values, scores, self._setup, self.tracker, drifting, events)
         out: list[Diagnosis | Alert] = []
         for row, best, verdict, change, onset in events[:count].tolist() if count else ():
             time = int(times[row])

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from driftwarden.models.kernn.training import HeldOut, Run, held_out_p_values
+from driftwarden.models.kernn.calibration import UNPROVEN, HeldOut, held_out_p_values
+from driftwarden.models.kernn.training import Run
 from driftwarden.models.kernn.verdicts import level_of
 from driftwarden.schemas.records import NORMAL
 from driftwarden.stages.faults.classifier import Classifier
@@ -19,7 +20,9 @@ def summarise(
     names = [name if name.isprintable() else ascii(name) for name in classifier.classes]
     counts = np.array([np.bincount(run.labels[run.labels >= 0], minlength=len(names)) for run in runs])
     rows, run_counts = counts.sum(axis=0), (counts > 0).sum(axis=0)
-    sets = held_out_p_values(held_out, classifier.model, settings.per_class) > level_of(settings.confidence)
+    sets = held_out_p_values(held_out, classifier.model.calibration, settings.per_class) > level_of(
+        settings.confidence
+    )
     width = max(5, *map(len, names))
     lines = [
         f"Prediction sets at {100 * settings.confidence:g}% confidence, on rows held out from training:",
@@ -44,6 +47,13 @@ def summarise(
         which = "Every class" if len(single) == len(names) else ", ".join(single)
         lines.append(
             f"{which}: one run only, so calibration cannot see how runs differ. A second run would show it."
+        )
+    nearness = classifier.model.calibration.nearness
+    if faint := [
+        name for name, near in zip(names, nearness, strict=True) if near == UNPROVEN and name != NORMAL
+    ]:
+        lines.append(
+            f"{', '.join(faint)}: too like {NORMAL!r} to tell apart without two runs of each, or better tags."
         )
     if NORMAL not in names:
         lines.append(

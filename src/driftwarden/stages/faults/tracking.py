@@ -48,11 +48,15 @@ RULES = np.dtype(
     ]
 )
 
+CLASS = np.dtype([("slot", "i2"), ("calibrated", "?"), ("subtle", "?")])
+"""A slot is the class's place in the asset's own list, which outlives a rebuild."""
+
 EVENT = np.dtype([("row", "i8"), ("best", "i8"), ("verdict", "i8"), ("change", "i8"), ("onset", "i8")])
 """A row to publish. `change` is the episode's new holder, NOTHING for no change, or LAPSED."""
 
 LAPSED = -3
 _LAPSE = 50  # in units of `sustain`
+_CLEARLY = 1.2
 _CALMING = 1 / 32  # restlessness lost with each row
 
 
@@ -68,8 +72,7 @@ class Setup(NamedTuple):
     """The part that follows from the settings and the classifier."""
 
     rules: np.ndarray
-    slots: np.ndarray  # each class's number in the asset's own list, which outlives a rebuild
-    calibrated: np.ndarray
+    classes: np.ndarray
     used: np.ndarray  # per tag
 
 
@@ -87,10 +90,12 @@ def track(
     scores: np.ndarray,
     setup: Setup,
     tracker: Tracker,
+    drifting: bool,
     events: np.ndarray,
 ) -> int:
     """Writes the rows to publish to `events`, and returns their number."""
-    rules, slots, calibrated, used = setup.rules[0], setup.slots, setup.calibrated, setup.used
+    rules, classes, used = setup.rules[0], setup.classes, setup.used
+    calibrated = classes["calibrated"]
     shown, episode, counters = tracker.contests[DIAGNOSIS], tracker.contests[EPISODE], tracker.counters[0]
     count = 0
     for row in range(len(times)):
@@ -104,16 +109,17 @@ def track(
             continue
         members = np.uint64(0)
         for label in range(len(p)):
-            members |= np.uint64(p[label] > rules.level) << np.uint64(slots[label])
+            members |= np.uint64(p[label] > rules.level) << np.uint64(classes[label].slot)
         counters.issued += 1
         record(tracker.issued, counters.issued, time, members)
 
         best, verdict = judge(p, scores[row], rules.level, calibrated)
-        gist = MAX_CLASSES * verdict + (0 if verdict in (AMBIGUOUS, UNFAMILIAR) else slots[best])
-        changed = _contest(
-            shown, gist, time, 1 if shown.holder == NOTHING else rules.sustain + shown.restless, rules.sustain
+        gist = MAX_CLASSES * verdict + (0 if verdict in (AMBIGUOUS, UNFAMILIAR) else classes[best].slot)
+        changed = shown.holder == NOTHING or _contest(
+            shown, gist, time, rules.sustain + shown.restless, rules.sustain
         )
-        vote = _vote(p, scores[row], best, rules, slots, calibrated, episode.holder)
+        shown.holder = gist if changed else shown.holder
+        vote = _vote(p, scores[row], best, rules, classes, episode.holder, drifting)
         change = _follow_episode(episode, counters, vote, time, rules.sustain)
         if changed or change != NOTHING or time - counters.published >= rules.every:
             event = events[count]
@@ -135,23 +141,27 @@ def _vote(
     scores: np.ndarray,
     best: int,
     rules: np.record,
-    slots: np.ndarray,
-    calibrated: np.ndarray,
+    classes: np.ndarray,
     holder: int,
+    drifting: bool,
 ) -> int:
     """What one row says about the episode."""
     level, normal = rules["stated_level"], rules["normal"]
     far_from_normal = normal < 0 or scores[normal] > rules["alarm_score"]
     maybe_normal = normal >= 0 and p[normal] > level
+    held = -1
     for label in range(len(p)):
-        # A fault that worsens beyond all its examples is unfamiliar, but it has not ended.
-        if slots[label] == holder and (
-            (p[label] > level and best != normal) or (scores[label] < 1 and far_from_normal)
-        ):
-            return holder
-    if far_from_normal and not maybe_normal and p[best] > level and calibrated[best]:
-        return slots[best]
-    return HEALTHY if holder == HEALTHY or (maybe_normal and not far_from_normal) else NOTHING
+        held = label if classes[label]["slot"] == holder else held
+    # A fault that worsens beyond all its examples is unfamiliar, but it has not ended.
+    if held >= 0 and ((p[held] > level and best != normal) or (scores[held] < 1 and far_from_normal)):
+        return holder
+    # Healthy noise resembles a subtle fault now and then, so that needs a second witness.
+    witnessed = drifting or not classes[best]["subtle"] or p[normal] == 0
+    if far_from_normal and witnessed and not maybe_normal and p[best] > level and classes[best]["calibrated"]:
+        return classes[best]["slot"]
+    if held < 0 or (maybe_normal and not far_from_normal and scores[held] > _CLEARLY * scores[normal]):
+        return HEALTHY
+    return NOTHING
 
 
 @kernel

@@ -34,6 +34,7 @@ class FaultWatch:
         self._lessons: Lessons | None = None
         self._scoreboard = Scoreboard()
         self._switching = model is not None  # the next row puts the present classifier to use
+        self._drifting = False
         self._refused: str | None = None  # a class for which there was no slot
 
     @property
@@ -92,8 +93,10 @@ class FaultWatch:
             if self._diagnoser or self._classifier:
                 self._diagnoser = self._diagnoser or self._new_diagnoser()
                 out = self._diagnoser.use(self._classifier, int(times[0]))
-                return out + self._diagnoser.process(tags, times, values, after_gap)
-        return self._diagnoser.process(tags, times, values, after_gap) if self._diagnoser else []
+                return out + self._diagnoser.process(tags, times, values, after_gap, self._drifting)
+        return (
+            self._diagnoser.process(tags, times, values, after_gap, self._drifting) if self._diagnoser else []
+        )
 
     def _take_inline(
         self, tags: tuple[str, ...], times: np.ndarray, values: np.ndarray, labels: list[str]
@@ -121,7 +124,9 @@ class FaultWatch:
         return []
 
     def notice(self, alert: Alert) -> list[Diagnosis | Alert]:
-        """Once labels have confirmed a drift, the rows from before it give way to newer ones."""
+        """An open drift backs up a subtle fault. After a model drift, older rows give way to newer ones."""
+        if alert.kind == "drift":
+            self._drifting = alert.state != "cleared"
         if self._lessons and alert.kind == "model_drift" and alert.state == "raised":
             self._lessons.confirm_drift(to_micros(alert.onset))
         return []
@@ -192,6 +197,7 @@ class FaultWatch:
             "lessons": self._lessons and self._lessons.state(),
             "scoreboard": self._scoreboard.state(),
             "switching": self._switching,
+            "drifting": self._drifting,
             "refused": self._refused,
         }
 
@@ -204,6 +210,7 @@ class FaultWatch:
                 f"{self._asset} would have more than {MAX_CLASSES} classes with this fault model: "
                 "go back to the former model, or start afresh in a new namespace"
             )
+        self._drifting = state["drifting"]
         self._refused, self._switching = state["refused"], state["switching"] or not same
         self._own = Classifier.from_state(state["own"]) if same and state["own"] else None
         if self._own and not set(self._own.classes) <= set(self._names):

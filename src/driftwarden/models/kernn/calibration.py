@@ -1,0 +1,112 @@
+"""From scores to p-values, by their rank among the scores of rows that were held out from training.
+
+Several steps here raise a p-value above that rank, which cannot make it invalid. None lowers it.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from driftwarden.models.jit import kernel
+from driftwarden.models.kernn.envelope import quantiles
+
+DISTINCT, SUBTLE, UNPROVEN = 0, 1, 2
+"""How near a fault is to health. A subtle one mostly looks healthy. With one run of either, the little that
+tells them apart may be the runs' noise, and is unproven."""
+
+_SCORE_SHARE = 0.8  # of the level; the rest is for rows lost to the envelope and the signatures
+_FULL_WEIGHT = 100  # rows
+_NEAR = 2.5  # a score
+_PLAIN = 10  # robust standard deviations of healthy rows
+
+
+class HeldOut(NamedTuple):
+    """How the training rows fared while they were held out."""
+
+    labels: np.ndarray
+    scores: np.ndarray  # rows x classes
+    admitted: np.ndarray  # rows x classes: by the class's envelope and signature
+
+
+class Calibration(NamedTuple):
+    """The held-out scores in ascending order: each class's in turn, and then all of them."""
+
+    scores: np.ndarray  # float32
+    tails: np.ndarray  # float32, the p-value of a score above the one before, up to this one
+    starts: np.ndarray  # int64, where each list starts and the last one ends. Each ends with infinity.
+    nearness: np.ndarray  # int8, for each class
+    healthy: int  # that class, or -1
+
+
+def nearness_to_health(
+    held_out: HeldOut, rows: np.ndarray, labels: np.ndarray, several_runs: np.ndarray, healthy: int | None
+) -> np.ndarray:
+    """`rows` are the features of all training rows.
+
+    Healthy rows that were recorded while a fault died away look like that fault. It is distinct all the
+    same if some feature is plainly far from its healthy median.
+    """
+    nearness = np.full(len(several_runs), DISTINCT, np.int8)
+    if healthy is not None:
+        looks_well = held_out.admitted[:, healthy] & (held_out.scores[:, healthy] < _NEAR)
+        centre = np.median(rows[labels == healthy], axis=0)
+        spread = 1.48 * np.median(np.abs(rows[labels == healthy] - centre), axis=0) + 0.02
+        for label in np.flatnonzero(quantiles(1.0 * looks_well, held_out.labels, len(nearness), 0.5) == 1):
+            if (np.abs(np.median(rows[labels == label], axis=0) - centre) / spread).max() < _PLAIN:
+                nearness[label] = SUBTLE if several_runs[label] and several_runs[healthy] else UNPROVEN
+    return nearness
+
+
+def calibrate(held_out: HeldOut, nearness: np.ndarray, healthy: int | None) -> Calibration:
+    """In the pooled list every class weighs the same, unless it has few rows."""
+    labels, classes = held_out.labels, len(nearness)
+    scores = held_out.scores[np.arange(len(labels)), labels]
+    weights = 1 / np.maximum(np.bincount(labels, minlength=classes), _FULL_WEIGHT)
+    lists, tails = [], []
+    for label in range(classes + 1):
+        rows = np.flatnonzero((labels == label) | (label == classes))
+        rows = rows[np.argsort(scores[rows], kind="stable")]
+        mass, new_row = weights[labels[rows]], weights[label] if label < classes else weights.max()
+        as_bad = np.append(np.cumsum(mass[::-1])[::-1], 0) / _SCORE_SHARE
+        lists.append(np.append(scores[rows], np.inf))
+        tails.append(np.minimum((as_bad + new_row) / (mass.sum() + new_row), 1))
+    return Calibration(
+        scores=np.concatenate(lists, dtype=np.float32),
+        tails=np.concatenate(tails, dtype=np.float32),
+        starts=np.cumsum([0, *map(len, lists)], dtype=np.int64),
+        nearness=nearness,
+        healthy=-1 if healthy is None else healthy,
+    )
+
+
+@kernel
+def rank(row: np.ndarray, calibration: Calibration, per_class: bool) -> None:
+    """Turns one row's scores into p-values, in place. Infinity stands for a class that does not admit it.
+
+    A class that is clearly the nearest never gets a small p-value: classes that lie far apart would lose a
+    fixed share of their rows for no other reason than the level, and many more on the slightest shift.
+    """
+    scores, tails, starts, nearness, healthy = calibration
+    may_be_well, unproven = healthy >= 0 and row[healthy] < np.inf, 0.0
+    for label in range(len(row)):
+        score, p = row[label], 0.0
+        if score < np.inf:
+            which = label if per_class else len(row)
+            low, length = starts[which], starts[which + 1] - starts[which]
+            while length > 1:
+                half = length // 2
+                low += half * (scores[low + half - 1] < score)
+                length -= half
+            p = np.rint(1e6 * max(np.float64(tails[low]), max(1 - score, 0) ** 2)) / 1e6
+        row[label] = p
+        if nearness[label] == UNPROVEN:
+            unproven = max(unproven, p)
+    if may_be_well:
+        row[healthy] = max(row[healthy], unproven)
+
+
+def held_out_p_values(held_out: HeldOut, calibration: Calibration, per_class: bool) -> np.ndarray:
+    out = np.where(held_out.admitted, held_out.scores, np.inf)
+    for row in out:
+        rank(row, calibration, per_class)
+    return out
