@@ -111,9 +111,9 @@ def fit_temporal(
         [trial.thinned(400) for trial in trials],
         classes,
         (parts.k or _K,),
+        parts.gammas,
         _BLUR,
         final.metric.radius,
-        parts.kernel,
     )
     progress(0.85)
 
