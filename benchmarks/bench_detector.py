@@ -1,4 +1,4 @@
-"""CDMPDetector beside a PCA chart, river's detectors and a KS test; the paper's figure 7; and two ablations."""
+"""CDMPDetector beside a PCA chart, river's detectors and a KS test; the paper's figure 7; ablations."""
 
 from collections import Counter
 from functools import cache
@@ -41,7 +41,7 @@ def pca_chart(healthy, quantile=0.99):
 
 
 def per_tag(make):
-    """One of river's detectors for each standardised tag. They give moments, so each is an alert of 50 rows."""
+    """One of river's detectors for each standardised tag. Each signal is an alert of 50 rows."""
 
     def fit(healthy):
         centre, scale = healthy.mean(axis=0), healthy.std(axis=0)
@@ -121,8 +121,9 @@ def tennessee_eastman():
         "Tennessee Eastman",
         "Fitted on the 500 healthy training rows. 4,320 healthy test rows, and the 18 faults other than 3, 9 "
         "and 15. Delays are in rows; a false alert that is open at the onset counts as no delay. river's "
-        "detectors report moments, so each signal counts as an alert of 50 rows. Data: Downs and Vogel; "
-        "Russell, Chiang and Braatz.",
+        "detectors report moments, so each signal counts as an alert of 50 rows. The PCA chart alerts "
+        "after three rows beyond a limit and ends at the first row within, so it counts many short episodes. "
+        "Data: Downs and Vogel; Russell, Chiang and Braatz.",
         [
             "Method",
             "False episodes",
@@ -200,8 +201,8 @@ def concept_pool():
         results.append(["Without the pool, baseline 2,000", *_types(2000)])
     table(
         "What the concept pool adds",
-        "Drifts typed right, of 20 each: a step of 5 deviations in 2 of 12 tags, a ramp to 6 over 1,500 rows, "
-        "and the step again. The pool has no part in raising or clearing.",
+        "Drifts typed right, of 20 each: a step of 5 deviations in 2 of 12 tags, a ramp to 6 over 1,500 "
+        "rows, and the step again. The pool has no part in raising or clearing.",
         ["", "Abrupt", "Incremental", "Recurrent"],
         results,
     )
@@ -224,7 +225,7 @@ def fuzzy_density():
         "What the fuzzy density adds",
         "Three Gaussian groups of 80, 50 and 30 rows, 20 seeds. Of the pairs of rows put in one region, "
         "precision is the share from one group; recall is the share of a group's pairs kept together. The "
-        "crisp density counts neighbours within a cut-off. Its effect on alerts is in the first two tables.",
+        "crisp density counts neighbours within a cut-off. The first two tables show it in the detector.",
         ["Groups", "Precision, fuzzy", "Precision, crisp", "Recall, fuzzy", "Recall, crisp"],
         results,
     )
@@ -238,46 +239,43 @@ def _table_1(seed):
 
 
 def _region_buffer(values, capacity):
-    space, sizes = regions.allocate(1, capacity, 32, width=0.15), []
+    """The buffer after each row."""
+    space = regions.allocate(1, capacity, 32, width=0.15)
     for value in values.astype(np.float32)[:, None]:
         regions.observe(space, value)
-        sizes.append(space.head["members"][0])
-    return sizes
+        yield space.points[0, : space.head["members"][0]].copy()
 
 
 def _ks_buffer(values, capacity, window=100):
     """A second buffer starts at p < 0.05, and replaces the first at p < 0.01."""
-    start, warned, sizes = 0, None, []
+    start, warned = 0, None
     for end in range(1, len(values) + 1):
         start = max(start, end - capacity)
         if end % 10 == 0 and end - start >= 2 * window:
-            p = stats.ks_2samp(
-                values[start : end - window], values[end - window : end], method="asymp"
-            ).pvalue
+            older, newer = np.split(values[start:end], [-window])
+            p = stats.ks_2samp(older, newer, method="asymp").pvalue
             warned = (warned or end) if p < 0.05 else None
             if p < 0.01:
                 start, warned = warned - 1, None
-        sizes.append(end - start)
-    return sizes
+        yield values[start:end]
 
 
 def history_kept():
-    spans = {
-        "Before": (1000, 1250),
-        "Incremental": (1250, 1750),
-        "Between": (1750, 2550),
-        "Abrupt": (2550, 3000),
-    }
+    spans = {"Before": (1000, 1250), "Ramp": (1250, 1750), "Between": (1750, 2550), "Jump": (2550, 3000)}
     results = []
     for name, buffer in (("CDMP's region set", _region_buffer), ("KS test with a reset", _ks_buffer)):
-        sizes = np.array([buffer(_table_1(seed), 1000) for seed in range(10)])
+        runs = [list(buffer(_table_1(seed), 1000)) for seed in range(10)]
+        sizes = np.array([list(map(len, run)) for run in runs])
         cells = [sizes[:, start:end] for start, end in spans.values()]
-        results.append([name, *(f"{cell.mean():.0f} / {cell.min(axis=1).mean():.0f}" for cell in cells)])
+        stale = np.mean([100 * np.mean(np.abs(run[2850] - 3) < 0.75) for run in runs])
+        results.append([name, *(f"{c.mean():.0f} / {c.min(axis=1).mean():.0f}" for c in cells), stale])
     table(
         "History kept through a drift (the paper's table 1 and figure 7)",
-        "An even mix of N(0, 1) and N(2, 0.5) moves to N(0, 2) and N(3, 0.5) over rows 1,251 to 1,750; at row "
-        "2,551 the second mean jumps to 5. Mean / fewest rows in a buffer of 1,000, averaged over 10 seeds.",
-        ["Buffer", *(f"{name}, rows {start + 1:,}-{end:,}" for name, (start, end) in spans.items())],
+        "An even mix of N(0, 1) and N(2, 0.5) moves to N(0, 2) and N(3, 0.5) over rows 1,251 to 1,750; at "
+        "row 2,551 the second mean jumps to 5. Mean / fewest rows in a buffer of 1,000, over 10 seeds. The "
+        "last column is the price: the buffer's share within 0.75 of the old mean, 300 rows after the jump. "
+        "It was 48% and should be 6%. A region that still gets some rows does not starve.",
+        ["Buffer", *(f"{name}, {start + 1:,}-{end:,}" for name, (start, end) in spans.items()), "Stale, %"],
         results,
     )
 

@@ -8,7 +8,7 @@ from driftwarden.models.residuals import FRESH, HUGE, TAG, HealthyModel, Trace, 
 
 FEWEST_VALUES = 8  # a tag with fewer is not modelled
 SLOW_WAVES = 4.8
-_WANDERING = 0.3  # share of slow variance
+_WANDERING, _SPAN = 0.2, 2.0  # with this share of slow variance, a tag is known within so many deviations
 _FEWEST_CHANGES = 16  # a tag with fewer has a level only: it neither predicts nor is predicted
 _FOLDS = 5
 _SHRINKAGES = (1.0, 0.6, 0.3, 0.1, 0.03, 0.01, 0.003, 0.001)
@@ -25,10 +25,8 @@ def fit_healthy(
     """
     clean = without_glitches(rows)
     tags, varies = _describe(clean, constant_scale)
-    levels = filled((clean - tags["centre"]) / tags["scale"] * varies)
-    tags["span"] = np.where(
-        slow_variance(levels) > _WANDERING, np.maximum(np.abs(levels).max(axis=0), 2), np.inf
-    )
+    levels = _filled((clean - tags["centre"]) / tags["scale"] * varies)
+    tags["span"] = np.where(slow_variance(levels) > _WANDERING, _SPAN, np.inf)
     varies &= (np.diff(levels, axis=0) != 0).sum(axis=0) >= _FEWEST_CHANGES
     levels *= varies
     groups, slots = group_shape(len(tags))
@@ -119,7 +117,7 @@ def _robust_rms(values: np.ndarray, used: np.ndarray) -> np.ndarray:
     return np.sqrt(mean)
 
 
-def filled(levels: np.ndarray) -> np.ndarray:
+def _filled(levels: np.ndarray) -> np.ndarray:
     for j in np.flatnonzero(np.isnan(levels).any(axis=0)):
         known = np.flatnonzero(np.isfinite(levels[:, j]))
         levels[:, j] = np.interp(np.arange(len(levels)), known, levels[known, j]) if len(known) else 0

@@ -22,7 +22,7 @@ from driftwarden.models.cdmp.evidence import (
     Evidence,
     replay,
 )
-from driftwarden.models.healthy import SLOW_WAVES, filled, slow_variance, without_glitches
+from driftwarden.models.healthy import SLOW_WAVES, slow_variance, without_glitches
 from driftwarden.models.residuals import FRESH, READING, Trace
 
 _MEMBERS = 64
@@ -78,13 +78,15 @@ def _set_tag_limits(evidence: Evidence, held_out: Trace, heaviness: np.ndarray, 
     white_slow = SLOW_WAVES / np.maximum(counts, SLOW_WAVES) * levels.any(axis=0)
     # Averaging thins a tail, so the slower views need less of the allowance for it.
     quick_tails, slow_tails = 1.1 * heaviness**0.8, heaviness**0.5
-    residuals = filled(np.where(fresh, held_out.residuals.clip(-CLIP, CLIP), np.nan))
+    # Scaled so that its slow swings are those of the fresh readings alone.
+    residuals = np.nan_to_num(held_out.residuals).clip(-CLIP, CLIP) * fresh * len(fresh) / counts.clip(1)
+    quick_deviation = np.sqrt(_variance(views[LEVEL], _WHITE[LEVEL]))
     for raw, pair in ((levels, (LEVEL, SLOW_LEVEL)), (residuals, (FAST, SLOW))):
         slow = slow_variance(raw) + raw.mean(axis=0) ** 2
         for view, tails in zip(pair, (quick_tails, slow_tails), strict=True):
-            # Whether a level wanders is a question about the tag, which its quicker view answers.
-            whole = LEVEL if view == SLOW_LEVEL else view
-            unknown = _unknown(slow, white_slow, _variance(views[whole], _WHITE[whole]))
+            # For a level, the slow part is set against something between its quick view and the whole.
+            whole = _variance(views[view], _WHITE[view]) if raw is residuals else quick_deviation
+            unknown = _unknown(slow, white_slow, whole)
             limits[:, view] = _limit(views[view], _WHITE[view], unknown, sigmas, tails)
         limits[:, pair[1]] = limits[:, pair].min(axis=1)
 
@@ -122,9 +124,12 @@ def _variance(series: np.ndarray, least: float) -> np.ndarray:
 def _unknown(slow: np.ndarray, white_slow: np.ndarray | float, variance: np.ndarray) -> np.ndarray:
     """Per column, the variance that the baseline cannot measure: its slow part, or white noise's if larger.
 
-    If that is most of the variance then the series wanders, and the baseline says little of its range.
+    If that is most of the variance then the series wanders, and the baseline says little of its range. Among
+    many tags that wander some look steady by chance, so a share may rise towards the tags' median.
     """
-    return np.maximum(slow, white_slow) * (1 + _WANDER * ((slow - white_slow) / variance).clip(0, 1) ** 2)
+    share = ((slow - white_slow) / variance).clip(0, 1)
+    share = np.maximum(share, np.minimum(np.median(share), 3 * share))
+    return np.maximum(slow, white_slow) * (1 + np.minimum(100 * share**3, _WANDER))
 
 
 def _limit(
