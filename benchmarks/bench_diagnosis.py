@@ -90,8 +90,8 @@ def paper_table_3():
             rows.append([title, part, *(f"{j.mean():.3f} ({j.min():.3f})" for j in pairs)])
     table(
         "Class separability (the paper's table 3)",
-        "`J`, averaged over the pairs of classes, and for the worst pair in brackets. The paper does not say how "
-        "it scales tags or combines pairs, so only the trend is comparable.",
+        "`J`, averaged over the pairs of classes, and for the worst pair in brackets. The paper does not "
+        "say how it scales tags or combines pairs, so only the trend is comparable.",
         ["Space", "Rows", "Euclidean", "Base kernel", "Optimised kernel"],
         rows,
     )
@@ -104,9 +104,9 @@ def paper_table_5():
         rows += [[f"{level:.0%}", "The paper", *theirs], [f"{level:.0%}", "driftwarden", *ours]]
     table(
         "Shuffled rows (the paper's table 5)",
-        "Normal and faults 1, 4, 10 and 11 from the public test files: 2,400 rows to train and 1,600 to test, "
-        "shuffled as in the paper, mean of 5 seeds, in percent. The paper ran its own simulation. Certain: one "
-        "class in the set. Favourite: that class is right.",
+        "Normal and faults 1, 4, 10 and 11 from the public test files: 2,400 rows to train and 1,600 to "
+        "test, shuffled as in the paper, mean of 5 seeds, in percent. The paper ran its own simulation. "
+        "Certain: one class in the set. Favourite: that class is right.",
         ["Confidence", "Method", "Coverage", "Certain", "Favourite", "Empty"],
         rows,
     )
@@ -205,8 +205,8 @@ def new_run():
         "A new run of the plant",
         "Trained on the `dNN.dat` files and tested on the faulty rows of `dNN_te.dat`, at 95% confidence, in "
         "percent. Faults 3, 9 and 15 can hardly be told from normal, which puts the ceiling of the favourite "
-        "rate near 82 for 22 classes. crepes and MAPIE wrap a forest of 100 trees, each on 2,000 rows at most. "
-        "online-cp has 600 rows in its bag, and was tested on about 110 rows for its speed.",
+        "rate near 82 for 22 classes. crepes and MAPIE wrap a forest of 100 trees, each on 2,000 rows "
+        "at most. online-cp has 600 rows in its bag, and was tested on about 110 rows for its speed.",
         ["Method", "5 classes: coverage", "favourite", "22 classes: coverage", "favourite"],
         [[title, *five[title], *everything[title]] for title in five],
     )
@@ -227,8 +227,8 @@ def unknown_faults():
     rest = {fault: CPKerNN().fit(*stack([f for f in (0, *visible) if f != fault])) for fault in visible}
     table(
         "A fault left out of training",
-        "Percent of the unknown fault's test rows, from 40 rows after its onset, averaged over the faults other "
-        "than 3, 9 and 15.",
+        "Percent of the unknown fault's test rows, from 40 rows after its onset, averaged over the faults "
+        "other than 3, 9 and 15.",
         ["Known classes", "Unfamiliar", "Ambiguous", "One wrong class", "Faults mostly taken for one class"],
         [
             row(

@@ -39,7 +39,9 @@ def test_classes_that_differ_only_by_their_runs_noise_stay_in_one_set():
         )
 
     X, y, ids = runs(0)
-    timed, shuffled = CPKerNN().fit(X, y, ids), CPKerNN().fit(X, y)
+    timed = CPKerNN().fit(X, y, ids)
+    with pytest.warns(UserWarning, match="pass `runs`"):
+        shuffled = CPKerNN().fit(X, y)
     X, y, ids = runs(1)
     assert rates(timed, timed.predict_set(X, ids), y)[0] > 0.9
     assert rates(shuffled, shuffled.predict_set(X), y)[0] < 0.7

@@ -128,7 +128,7 @@ def test_a_healthy_stream_starts_as_healthy(model):
 def test_a_fault_that_differs_only_by_its_runs_slow_noise_stays_in_a_set_with_normal():
     def slow(name, rows, seed):
         values = run(name, rows, seed)
-        values[:, :4] += run("drift", rows, seed, phi=0.998)[:, :4]
+        values[:, :4] += run("drift", rows, seed, phi=0.99)[:, :4]
         return Rows("pump", NAMES, np.arange(rows) * 10**6, values, labels=[name] * rows)
 
     for seed in range(0, 9, 3):
@@ -142,7 +142,6 @@ def test_a_fault_that_differs_only_by_its_runs_slow_noise_stays_in_a_set_with_no
 def test_a_subtle_fault_raises_an_episode_only_during_a_drift(model):
     subtle = FaultModel.from_bytes(model.to_bytes())
     subtle.classifier.model.calibration.nearness[subtle.classes.index("leak")] = SUBTLE
-    subtle.classifier.model.envelope.limits[subtle.classes.index("normal")] = np.inf
     watch, rows = new_watch(subtle), story(("leak", 200))
     assert not alerts(watch.process(cut(rows, 0, 100)))
     watch.notice(Episodes("pump", "drift", 350).report(0, 0, "tag0 is up."))

@@ -85,9 +85,10 @@ def rank(row: np.ndarray, calibration: Calibration, per_class: bool) -> None:
 
     A class that is clearly the nearest never gets a small p-value: classes that lie far apart would lose a
     fixed share of their rows for no other reason than the level, and many more on the slightest shift.
+    And wherever an unproven fault is plausible, so is health.
     """
     scores, tails, starts, nearness, healthy = calibration
-    may_be_well, unproven = healthy >= 0 and row[healthy] < np.inf, 0.0
+    unproven = 0.0
     for label in range(len(row)):
         score, p = row[label], 0.0
         if score < np.inf:
@@ -101,7 +102,7 @@ def rank(row: np.ndarray, calibration: Calibration, per_class: bool) -> None:
         row[label] = p
         if nearness[label] == UNPROVEN:
             unproven = max(unproven, p)
-    if may_be_well:
+    if healthy >= 0:
         row[healthy] = max(row[healthy], unproven)
 
 

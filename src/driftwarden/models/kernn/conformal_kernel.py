@@ -103,7 +103,14 @@ def gaps(point: np.ndarray, others: np.ndarray, gamma: float, out: np.ndarray) -
     count = others.shape[1]
     for other in range(count):
         out[other] = 0
-    for axis in range(len(point)):
+    whole = len(point) // 4 * 4
+    for axis in range(0, whole, 4):  # four axes at a time save three trips through `out`
+        p0, p1, p2, p3 = point[axis], point[axis + 1], point[axis + 2], point[axis + 3]
+        o0, o1, o2, o3 = others[axis], others[axis + 1], others[axis + 2], others[axis + 3]
+        for other in range(count):
+            d0, d1, d2, d3 = o0[other] - p0, o1[other] - p1, o2[other] - p2, o3[other] - p3
+            out[other] += (d0 * d0 + d1 * d1) + (d2 * d2 + d3 * d3)
+    for axis in range(whole, len(point)):
         here = point[axis]
         for other in range(count):
             step = others[axis, other] - here

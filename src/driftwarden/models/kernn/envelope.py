@@ -21,10 +21,10 @@ class Envelope(NamedTuple):
     limits: np.ndarray  # float64, the greatest strangeness allowed in each class
 
 
-def outline(moments: Moments, healthy: int | None = None) -> Envelope:
+def outline(moments: Moments, healthy: int | None = None, wander: np.ndarray | float = 0.0) -> Envelope:
     """An envelope that has no limits yet. No class is narrower than the noise of healthy running."""
     noise = moments.typical if healthy is None else moments.variances[healthy] + 1e-3 * moments.typical
-    scales = np.where(moments.absent, 0, 1 / np.sqrt(moments.variances + noise / 2))
+    scales = np.where(moments.absent, 0, 1 / np.sqrt(moments.variances + noise / 2 + wander))
     return Envelope(moments.means.astype(np.float32), scales.astype(np.float32), np.full(len(scales), np.inf))
 
 

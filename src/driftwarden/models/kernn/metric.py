@@ -65,7 +65,7 @@ def standardised(moments: Moments) -> Metric:
 
 
 def discriminant(
-    moments: Moments, labels: np.ndarray, healthy: int | None = None, wander: np.ndarray | None = None
+    moments: Moments, labels: np.ndarray, healthy: int | None = None, wander: np.ndarray | float = 0.0
 ) -> Metric:
     """Regularised linear discriminants, with unit spread within a class.
 
@@ -80,9 +80,7 @@ def discriminant(
     weights = (1 / (wildness * np.maximum(moments.counts, 100)))[labels]
     deviations = moments.filled[:, used] - means.astype(np.float32)[labels]
     deviations *= np.sqrt(weights / weights.sum()).astype(np.float32)[:, None]
-    within = (deviations.T @ deviations).astype(np.float64) + np.diag(0.01 * moments.typical[used])
-    if wander is not None:
-        within += np.diag(wander[used])
+    within = (deviations.T @ deviations).astype(np.float64) + np.diag((0.01 * moments.typical + wander)[used])
     scale = np.sqrt(np.diag(within))
     within /= np.outer(scale, scale)
     directions = _directions(within, (means[present] - means[present].mean(axis=0)) / scale)
@@ -137,7 +135,7 @@ def neighbourhood(moments: Moments, labels: np.ndarray, rng: np.random.Generator
     centre, scale = points.mean(axis=0), points.std(axis=0) + np.float32(1e-6)
     weights = _component_weights((points - centre) / scale, labels[sample], rng)
     kept = np.argsort(-weights, kind="stable")[:MAX_DIMENSIONS]
-    kept = kept[weights[kept] >= 0.05 * weights.max()]
+    kept = kept[weights[kept] >= 0.12 * weights.max()]
     factors = (weights / scale)[kept].astype(np.float32)
     return Metric(candidates[kept] * factors[:, None], centre[kept] * factors, np.inf)
 

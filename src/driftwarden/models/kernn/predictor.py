@@ -1,5 +1,6 @@
 """`CPKerNN`: fault classes with calibrated confidence, for arrays and data frames."""
 
+import warnings
 from itertools import pairwise
 from typing import Any, Self
 
@@ -63,6 +64,11 @@ class CPKerNN:
         self.classes_, self._tags, self._width = _array(classes), tags, rows.shape[1]
         self._exact, self._temporal = None, {}
         if groups is None:
+            if _in_time_order(rows, labels):
+                warnings.warn(
+                    "these rows seem to be in time order: pass `runs`, or the confidence will not hold",
+                    stacklevel=2,
+                )
             self._exact = TransductiveModel(
                 rows, labels, self.per_class, self.bag_size, self.seed, self.parts
             )
@@ -204,6 +210,15 @@ def _table(X: Any) -> np.ndarray:
         raise UserError(f"X must be rows x tags, but has the shape {rows.shape}")
     rows[np.isinf(rows)] = np.nan
     return rows
+
+
+def _in_time_order(rows: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether, in a quarter of the tags, a row is much nearer to the next of its class than to a far one."""
+    common = rows[labels == np.bincount(labels).argmax()][:2000].clip(-1e150, 1e150)
+    near, far = (
+        np.nansum(np.abs(common - np.roll(common, lag, axis=0)), axis=0) for lag in (1, len(common) // 3)
+    )
+    return len(common) >= 100 and (near < 0.7 * far).mean() >= 0.25
 
 
 def _labels(values: Any, rows: int, name: str = "y") -> list[Any]:

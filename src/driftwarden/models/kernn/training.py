@@ -90,14 +90,14 @@ def fit_temporal(
     def learn(train: np.ndarray) -> _Fit:
         moments = class_moments(rows[train], labels[train], classes)
         well = labels[train] == healthy
-        wander = _wander(moments.filled[well], run_ids[train][well]) if well.any() else None
+        wander = _wander(moments.filled[well], run_ids[train][well]) if well.any() else 0.0
         metric = (
             discriminant(moments, labels[train], healthy, wander) if parts.metric else standardised(moments)
         )
         signatures = learn_signatures(moments, labels[train], healthy, 2 * features.tags)
         kept = spread(labels[train], max(fair_cap(moments.counts, _BAG_ROWS), _BAG_ROWS_PER_CLASS))
         points = embed_rows(moments.filled[kept], metric)
-        return _Fit(outline(moments, healthy), signatures, metric, points, labels[train][kept])
+        return _Fit(outline(moments, healthy, wander), signatures, metric, points, labels[train][kept])
 
     trials, oddities = [], []
     for train, held in time_folds(labels, run_ids, positions):

@@ -156,7 +156,7 @@ def _vote(
     if held >= 0 and ((p[held] > level and best != normal) or (scores[held] < 1 and far_from_normal)):
         return holder
     # Healthy noise resembles a subtle fault now and then, so that needs a second witness.
-    witnessed = drifting or not classes[best]["subtle"] or p[normal] == 0
+    witnessed = drifting or not classes[best]["subtle"]
     if far_from_normal and witnessed and not maybe_normal and p[best] > level and classes[best]["calibrated"]:
         return classes[best]["slot"]
     if held < 0 or (maybe_normal and not far_from_normal and scores[held] > _CLEARLY * scores[normal]):
