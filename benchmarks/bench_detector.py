@@ -169,7 +169,7 @@ def quiet():
             results[-1].append(sum(_episodes(cdmp(rows[:baseline])(rows[baseline:])) for rows in runs))
     table(
         "False episodes on synthetic healthy machines",
-        "In 100,000 rows over five machines, where the budget is one. Columns are the baseline's rows x tags. "
+        "In 100,000 rows over five machines; the budget is one. Columns are the baseline's rows x tags. "
         "The daily cycle is 240 rows long.",
         ["Machine", *(f"{rows:,} x {tags}" for rows, tags in sizes)],
         results,

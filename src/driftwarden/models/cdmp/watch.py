@@ -74,7 +74,7 @@ class History(NamedTuple):
     tracks: np.ndarray  # a TRACK for each tag
     rows: np.ndarray  # a ring of RECENT rows
     times: np.ndarray  # theirs, then that of each block's first row
-    blocks: np.ndarray  # a ring of BLOCKS x (level, residual, its square less one) x tags
+    blocks: np.ndarray  # a ring of BLOCKS x (level, residual, its square) x tags
     point: np.ndarray  # the last row in the evidence space
 
 
@@ -125,11 +125,11 @@ def watch(
 
 @kernel(inline="always")
 def _stand(
-    all: Accepted, c: int, course: np.record, row: np.ndarray, follows: bool, point: np.ndarray
+    stack: Accepted, c: int, course: np.record, row: np.ndarray, follows: bool, point: np.ndarray
 ) -> None:
     """Finds whether one concept holds the row. One whose levels are far off sleeps, and costs little."""
-    model, memory = HealthyModel(all.tags[c], all.weights[c]), Memory(all.readings[c], all.inputs[c])
-    evidence, gauge = Evidence(all.watches[c], all.gauge[c]), all.gauge[c, 0]
+    model, memory = HealthyModel(stack.tags[c], stack.weights[c]), Memory(stack.readings[c], stack.inputs[c])
+    evidence, gauge = Evidence(stack.watches[c], stack.gauge[c]), stack.gauge[c, 0]
     read(model, memory, row)
     weigh_levels(evidence, memory.readings, course.open != 0)
     if c != course.mode and gauge.shares[LEVEL] > 1:
@@ -140,7 +140,7 @@ def _stand(
     predict(model, memory, follows and gauge.awake == _SETTLING)
     if not weigh_residuals(evidence, memory.readings):
         disregard(memory)
-    space = RegionSet(all.head[c], all.regions[c], all.members[c], all.points[c], all.squares[c])
+    space = RegionSet(stack.head[c], stack.regions[c], stack.members[c], stack.points[c], stack.squares[c])
     place(gauge, point)
     gauge.inside = locate(space, point) != OUTSIDE
     gauge.beyond = 0 if gauge.inside else distance(space) - 1
