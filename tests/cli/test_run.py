@@ -58,7 +58,7 @@ def test_work_orders_train_a_model_that_names_the_fault_in_a_new_run(tmp_path, c
         ]
     )
     printed = capsys.readouterr()
-    assert "labels 1 and 2 disagree on 10 rows" in printed.err
+    assert "labels 1 and 2 disagree" in printed.err
     assert "label 3 matches nothing" in printed.err
     assert "coverage" in printed.out
 

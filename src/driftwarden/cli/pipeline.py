@@ -65,12 +65,12 @@ def run_pipeline(
     with Results(out) as results:
         for outputs in _in_threads(chains, chain_of, _admitted(records, settings, recorder)):
             results.add(outputs)
-    write_report(
-        out / "report.html",
-        recorder,
-        lambda asset: chains[chain_of.get(asset, 0)].drift.detector(asset),
-        truth,
-    )
+        write_report(
+            results.draft / "report.html",
+            recorder,
+            lambda asset: chains[chain_of.get(asset, 0)].drift.detector(asset),
+            truth,
+        )
     return results
 
 

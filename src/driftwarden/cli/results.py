@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Self
 
 from driftwarden.schemas.encoding import encode_output
@@ -13,18 +14,22 @@ _SHOWN = 20
 
 
 class Results:
-    """Diagnoses and rejects are written as they come. Alerts are few, and are written last, in time order."""
+    """Diagnoses and rejects are written as they come. Alerts are few, and are written last, in time order.
+
+    All files are written in `draft`, and replace those of an earlier run only if this one succeeds.
+    """
 
     def __init__(self, out: Path) -> None:
         out.mkdir(parents=True, exist_ok=True)
-        self.out = out
+        self._scratch = TemporaryDirectory(prefix=".partial-", dir=out)
+        self.out, self.draft = out, Path(self._scratch.name)
         self.alerts: list[Alert] = []
         self.status: dict[str, Status] = {}
         self.first_rejects: list[Reject] = []
         self.counts: Counter[type] = Counter()
         self._files = {
-            Diagnosis: (out / "diagnoses.jsonl").open("wb"),
-            Reject: (out / "rejects.jsonl").open("wb"),
+            Diagnosis: (self.draft / "diagnoses.jsonl").open("wb"),
+            Reject: (self.draft / "rejects.jsonl").open("wb"),
         }
 
     def __enter__(self) -> Self:
@@ -42,13 +47,18 @@ class Results:
                 if isinstance(record, Reject) and len(self.first_rejects) < _SHOWN // 4:
                     self.first_rejects.append(record)
 
-    def __exit__(self, *_: object) -> None:
-        for file in self._files.values():
-            file.close()
-        self.alerts.sort(key=lambda alert: (alert.time, alert.asset))
-        self.status = dict(sorted(self.status.items()))
-        (self.out / "alerts.jsonl").write_bytes(b"".join(map(_line, self.alerts)))
-        (self.out / "status.jsonl").write_bytes(b"".join(map(_line, self.status.values())))
+    def __exit__(self, failure: type[BaseException] | None, *_: object) -> None:
+        with self._scratch:
+            for file in self._files.values():
+                file.close()
+            if failure:
+                return
+            self.alerts.sort(key=lambda alert: (alert.time, alert.asset))
+            self.status = dict(sorted(self.status.items()))
+            (self.draft / "alerts.jsonl").write_bytes(b"".join(map(_line, self.alerts)))
+            (self.draft / "status.jsonl").write_bytes(b"".join(map(_line, self.status.values())))
+            for path in self.draft.iterdir():
+                path.replace(self.out / path.name)
 
     def summary(self) -> Iterator[str]:
         """Lines on each asset's state at the end, worst first, and on what could not be used."""

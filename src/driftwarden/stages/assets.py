@@ -1,10 +1,20 @@
 """What the stateful stages share: one watch per asset, made on first use, saved and restored."""
 
+import logging
 from collections.abc import Callable
 from typing import Generic, Protocol, TypeVar
 
 from driftwarden.errors import StateError
 from driftwarden.schemas.state import State, pack, unpack
+
+
+def defect(error: Exception, asset: str, is_first: bool) -> str:
+    """Words for an exception that no input should cause. One asset's defect must not stop the others."""
+    if isinstance(error, MemoryError):
+        raise error
+    if is_first:
+        logging.getLogger(__name__).error("a defect in driftwarden, at asset %r", asset, exc_info=error)
+    return f"a defect in driftwarden ({error!r:.300}); please report it with the log"
 
 
 class Savable(Protocol):

@@ -1,13 +1,16 @@
 """The settings that decide an asset's results."""
 
 from collections.abc import Callable
+from datetime import UTC, datetime
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 from msgspec import Meta
 
+from driftwarden.errors import StateError
 from driftwarden.schemas.section import Section
-from driftwarden.schemas.times import DAY, Duration
+from driftwarden.schemas.times import DAY, Duration, to_micros
 from driftwarden.stages.faults.settings import DiagnosisSettings
 from driftwarden.stages.waveforms.settings import VibrationSettings
 
@@ -18,13 +21,22 @@ Level = Annotated[int, Meta(ge=1, le=1000)]
 
 
 class Baseline:
-    """A number of rows or a duration."""
+    """The first rows, by their number or a duration, or those between two times: `2025-03-01..2025-04-01`."""
 
     def __init__(self, value: int | str) -> None:
         text = str(value).strip()
-        self.rows = int(text) if text.isdigit() else None
-        self.duration = None if text.isdigit() else Duration.parse(text)
-        if self.rows == 0:
+        self.rows: int | None = None
+        self.duration: Duration | None = None
+        self.start: int | None = None
+        if text.isdigit():
+            self.rows = int(text)
+        elif ".." in text:
+            times = [datetime.fromisoformat(part.strip()) for part in text.split("..", 1)]
+            self.start, end = (to_micros(time.replace(tzinfo=time.tzinfo or UTC)) for time in times)
+            self.duration = Duration(end - self.start)
+        else:
+            self.duration = Duration.parse(text)
+        if (self.rows or self.duration or 0) <= 0:
             raise ValueError("a baseline needs rows")
 
 
@@ -48,6 +60,9 @@ class RowSettings(Section, frozen=True):
     no_data: tuple[float, ...] = ()
     ignore: tuple[str, ...] = ()
     off: OffCondition | None = None
+
+    def wants(self, tag: str) -> bool:
+        return not any(tag == name or fnmatchcase(tag, name) for name in self.ignore)
 
 
 class DriftSettings(Section, frozen=True):
@@ -74,6 +89,13 @@ class AssetSettings(Section, frozen=True):
     diagnosis: DiagnosisSettings = DiagnosisSettings()
     vibration: VibrationSettings = VibrationSettings()
     severity: Severities = Severities()
+
+
+def changed_setting(key: str) -> StateError:
+    return StateError(
+        f"{key} has changed since its baseline was learned; keep the old value for this asset "
+        "in an [[assets]] entry, or start it afresh"
+    )
 
 
 SettingsFor = Callable[[str], AssetSettings]

@@ -1,13 +1,15 @@
 """One asset's way through the diagnosis stage: fault classes, its open episodes, shelving and status."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import Any
 
 import msgspec
 
-from driftwarden.schemas.outputs import Alert, Diagnosis, Health, Kind, Status, stable_id
+from driftwarden.schemas.outputs import Alert, Diagnosis, Health, Kind, Reject, Status, stable_id
 from driftwarden.schemas.records import Command, Condition, Labelled, Record, Rows
 from driftwarden.schemas.state import State
 from driftwarden.schemas.times import to_datetime, to_micros
+from driftwarden.stages.assets import defect
 from driftwarden.stages.diagnosis.shelf import Shelf
 from driftwarden.stages.faults.model import FaultModel
 from driftwarden.stages.faults.watch import FaultWatch
@@ -29,6 +31,7 @@ class AssetDesk:
         self._condition = Condition(asset, 0, "learning")
         self._time = 0
         self._shelf = Shelf()
+        self._failures = 0
         self.open: dict[Kind, Alert] = {}  # the latest alert of each open episode
 
     @property
@@ -39,12 +42,14 @@ class AssetDesk:
         """`now` is the latest tick."""
         if isinstance(record, Rows):
             self._time = int(record.times[-1])
-            return self._publish(self._faults.process(record), now)
+            return self._publish(self._diagnose(self._faults.process, record), now)
         if isinstance(record, Alert):
-            noticed = self._faults.notice(record) if record.kind in ("drift", "model_drift") else []
+            noticed = (
+                self._diagnose(self._faults.notice, record) if record.kind in ("drift", "model_drift") else []
+            )
             return self._publish([record, *noticed], now)
         if isinstance(record, Labelled):
-            return self._publish(self._faults.learn(record), now)
+            return self._publish(self._diagnose(self._faults.learn, record), now)
         if isinstance(record, Condition):
             started_afresh = record.rows < self._condition.rows
             self._condition, self._time = record, record.time
@@ -57,16 +62,27 @@ class AssetDesk:
             return self.unshelve(now)
         return [self._status(now)]
 
+    def _diagnose(
+        self, step: Callable[[Any], list[Diagnosis | Alert]], record: Rows | Alert | Labelled
+    ) -> Sequence[Diagnosis | Alert | Reject]:
+        """A defect in the fault model costs its diagnoses only, and is reported ever more rarely."""
+        try:
+            return step(record)
+        except Exception as error:
+            self._failures += 1
+            reason = f"rows were not diagnosed: {defect(error, record.asset, self._failures == 1)}"
+            return [Reject(reason, asset=record.asset)] if self._failures.bit_count() == 1 else []
+
     def shelving_ends(self, now: int) -> bool:
         return self._shelf.until is not None and self._shelf.until <= now
 
     def unshelve(self, now: int | None) -> list[Record]:
         return [*self._shelf.end(), self._status(now)]
 
-    def _publish(self, found: Sequence[Diagnosis | Alert], now: int | None) -> list[Record]:
+    def _publish(self, found: Sequence[Diagnosis | Alert | Reject], now: int | None) -> list[Record]:
         results: list[Record] = []
         for record in found:
-            if isinstance(record, Diagnosis):
+            if not isinstance(record, Alert):
                 results.append(record)
                 continue
             if record.state == "cleared":
@@ -80,6 +96,8 @@ class AssetDesk:
 
     def _status(self, now: int | None, time: int | None = None) -> Status:
         condition, notes = self._condition, [*self._condition.notes, *self._faults.notes()]
+        if self._failures:
+            notes.append(f"Diagnosis has failed {self._failures:,} times: see the rejects.")
         kinds = [kind for kind in _HEALTH if kind in self.open]
         severity = max((alert.severity for alert in self.open.values()), default=_NO_ALARM)
         state: Health
@@ -116,13 +134,15 @@ class AssetDesk:
         )
 
     def state(self) -> State:
-        plain = msgspec.to_builtins({"condition": self._condition, "open": self.open})
+        plain = msgspec.to_builtins(
+            {"condition": self._condition, "open": self.open, "failures": self._failures}
+        )
         return {"faults": self._faults.state(), "shelf": self._shelf.state(), "time": self._time, **plain}
 
     def restore(self, state: State) -> None:
         self._faults.restore(state["faults"])
         self._shelf.restore(state["shelf"])
-        self._time = state["time"]
+        self._time, self._failures = state["time"], state["failures"]
         self._condition = msgspec.convert(state["condition"], Condition)
         self.open = msgspec.convert(state["open"], dict[Kind, Alert])
 

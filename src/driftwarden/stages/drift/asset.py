@@ -1,16 +1,16 @@
 """One asset's way through the drift stage: updates, rows, sensor health, then the models and labels."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from driftwarden.errors import UserError
 from driftwarden.schemas.outputs import Alert
 from driftwarden.schemas.records import (
-    NORMAL,
     Command,
     Condition,
     Input,
     Label,
-    Labelled,
     Phase,
     Record,
     Rows,
@@ -19,15 +19,16 @@ from driftwarden.schemas.records import (
     Waveform,
 )
 from driftwarden.schemas.state import State
-from driftwarden.schemas.times import MINUTE, SECOND, Duration, iso, to_micros
+from driftwarden.schemas.times import MINUTE, SECOND, iso, to_micros
+from driftwarden.stages.drift.baseline import DEFAULT_ROWS
 from driftwarden.stages.drift.detection import DriftWatch
 from driftwarden.stages.drift.labels import LabelBook
-from driftwarden.stages.episodes import Episodes
+from driftwarden.stages.drift.silence import SilenceWatch
 from driftwarden.stages.faults.model import FaultModel
 from driftwarden.stages.model_drift import ModelDriftWatch
 from driftwarden.stages.rows.arrivals import Arrivals
 from driftwarden.stages.rows.assembler import Assembler, Stretch
-from driftwarden.stages.rows.cuts import cut, interleave, with_label
+from driftwarden.stages.rows.cuts import cut, interleave
 from driftwarden.stages.rows.sensors import SensorWatch
 from driftwarden.stages.settings import AssetSettings
 from driftwarden.stages.waveforms.windows import WaveformWindows
@@ -43,15 +44,17 @@ class AssetWatch:
         self._arrivals = Arrivals()
         self._windows = WaveformWindows(asset, settings.vibration)
         self._assembler = Assembler(asset, settings.rows)
-        self.drift = DriftWatch(asset, settings, model.healthy if model else None)
-        self._sensors = SensorWatch(asset, settings, self.drift.planned_rows)
-        self._silence = Episodes(asset, "silence", settings.severity.silence)
-        self._forest: ModelDriftWatch | None = None
         self._labels = LabelBook(asset, settings.drift.history_kib << 10)
-        self._accepted: list[str] = []  # the ids of the labels that accepting made
+        healthy = model.healthy if model else None
+        self._sensors = SensorWatch(asset, settings, 0 if healthy else DEFAULT_ROWS)
+        self.drift = DriftWatch(asset, settings, healthy, self._labels, self._sensors)
+        self._silence = SilenceWatch(asset, settings)
+        self._forest: ModelDriftWatch | None = None
         self._replay: bool | None = None  # None before the first samples
         self._time = 0  # of the last row, or before that of the first update
         self._rows = 0
+        self.failures = 0  # records lost to a defect
+        self.is_failing = False  # no row has passed since the last of them
         self._watched_since: int | None = None
         self._beat = 0  # the tick of the last heartbeat, or the first that found only labels
 
@@ -66,6 +69,8 @@ class AssetWatch:
             return self._apply_labels() if self._rows else []
         if isinstance(record, Command):
             return self._obey(record)
+        if isinstance(record, Samples) and not len(record.times):
+            return []
         if record.replay and self._replay is False:
             raise UserError("this asset is live, so it takes no replay: use another namespace")
         blocks = self._windows.push(record) if isinstance(record, Waveform) else [record]
@@ -85,15 +90,20 @@ class AssetWatch:
             raise UserError(f"cannot {command.action}: no samples of this asset have arrived")
         if command.action in ("shelve", "unshelve"):
             return [command]
-        start = max(self.drift.onset, self._time - _ACCEPTED_ROWS * self._assembler.period)
-        alerts = self.drift.obey(command, self._time)
-        if self._has_model or self._forest:  # whose classes would otherwise find the new normal unfamiliar
-            if command.action == "accept":
-                self._accepted.append(f"accepted {iso(self._time)}")
-                self._labels.add(Label(self._asset, self._accepted[-1], NORMAL, start, self._time))
-            elif self._accepted:
-                self._labels.add(Label(self._asset, self._accepted.pop(), None))
+        if command.action == "accept":
+            alerts = self.drift.accept(command, self._time)
+        else:
+            if self.drift.accepting is None:
+                self._labels.undo_accept()
+            alerts = self.drift.undo_accept(self._time)
+        self._teach_accepted(alerts)
         return [*alerts, *self._apply_labels(), self._condition()]
+
+    def _teach_accepted(self, found: Sequence[Record]) -> None:
+        """The fault classes would otherwise find the new normal unfamiliar."""
+        if any(isinstance(alert, Alert) and alert.reason == "accepted" for alert in found):
+            start = max(self.drift.episodes.onset, self._time - _ACCEPTED_ROWS * self._assembler.period)
+            self._labels.accept(start, self._time, at_once=self._has_model or self._forest is not None)
 
     def tick(self, tick: Tick) -> list[Record]:
         if self._replay is None:
@@ -103,11 +113,15 @@ class AssetWatch:
             self._beat = 0
             return self._apply_labels(final=True)
         results = self._assemble(self._arrivals.tick(tick))
-        quiet, limit = self._arrivals.quiet, self._assembler.silence
-        if quiet and quiet >= min(self._settings.rows.lateness or self._assembler.period, limit):
+        quiet = self._arrivals.quiet
+        if quiet and quiet >= self._assembler.patience:
             results += self._process(self._assembler.flush())
-        if quiet > limit and not self._silence.is_open:
-            results.append(self._fall_silent(limit))
+            if quiet > (limit := self._assembler.silence):
+                results += self._silence.passed(limit, self._time, self._sensors.off)
+        cause = "a defect stops its rows (see the rejects)" if self.is_failing else None
+        if self._assembler.is_stuck:
+            cause = f"its times are all before its last row, at {iso(self._time)}"
+        results += self._silence.stuck(cause, tick.time, self._assembler.silence if cause else 0, self._time)
         if tick.time - self._beat >= HEARTBEAT:
             self._beat = tick.time
             results.append(self._condition())
@@ -127,52 +141,47 @@ class AssetWatch:
     def _process(self, stretches: list[Stretch]) -> list[Record]:
         results: list[Record] = []
         for rows, silence in stretches:
-            if silence and not self._silence.is_open and not self._sensors.off:
-                results.append(self._fall_silent(silence))
-            if self._silence.is_open:
-                time = max(int(rows.times[0]), self._silence.last_time)
-                results.append(self._silence.clear(time, "returned", "Data is arriving again."))
+            if silence:
+                results += self._silence.passed(silence, self._time, self._sensors.off)
+            if self._silence.episodes.is_open:
+                results.append(self._silence.end(int(rows.times[0])))
             for part in self._sensors.process(rows):
                 if isinstance(part, Rows):
                     results += self._watch(part)
                 else:
                     results += [self._condition()] if part is None else [part, self._condition()]
-            self._time = int(rows.times[-1])
+            self._time, self.is_failing = int(rows.times[-1]), False
         return results
-
-    def _fall_silent(self, limit: int) -> Alert:
-        """Its time is the data's, so a tick and a gap in a recording raise the same alert."""
-        return self._silence.report(self._time + limit, self._time, f"No data for {Duration(limit)}.")
 
     def _watch(self, rows: Rows) -> list[Record]:
         """Cuts the rows where the baseline ends and where a label falls due."""
         results: list[Record] = []
         while True:
-            end = self.drift.wants(rows, self._assembler)
+            end = self.drift.wants(rows, self._assembler.period)
             if (due := self._labels.due) is not None:
                 end = min(end, int(np.searchsorted(rows.times, due)) + 1)
             results += self._step(cut(rows, 0, end))
-            if due is not None and self._time >= due:
+            if self._labels.due is not None and self._time >= self._labels.due:
                 results += self._apply_labels()
             if end == len(rows.times):
                 return results
             rows = cut(rows, end, len(rows.times))
 
     def _step(self, rows: Rows) -> list[Record]:
-        since = int(rows.times[0 if self.drift.detector else -1])
+        since = int(rows.times[0 if self.drift.detectors else -1])
         results: list[Record] = []
-        found, active = self.drift.process(rows)
-        self._labels.remember(rows, active)
+        found = self.drift.process(rows)
         if rows.labels and any(rows.labels):
             found += self._learn(rows, None)
         self._time = int(rows.times[-1])
         self._rows += len(rows.times)
         if found:
+            self._teach_accepted(found)
             times = [to_micros(record.time) if isinstance(record, Alert) else self._time for record in found]
             results += interleave(rows, found, times)
         else:
             results.append(rows)
-        if self._watched_since is None and self.drift.detector:
+        if self._watched_since is None and self.drift.detectors:
             self._watched_since = since
             results.append(self._condition())
         return results
@@ -187,20 +196,18 @@ class AssetWatch:
     def _apply_labels(self, final: bool = False) -> list[Record]:
         results: list[Record] = []
         for record, unlearned in self._labels.resolve(self._time if self._rows else None, final):
-            if isinstance(record, Labelled) and record.stretches and (healthy := self.drift.take_healthy()):
-                results.append(Labelled(self._asset, "baseline", NORMAL, [healthy]))
-                unlearned = [with_label(healthy, NORMAL), *unlearned]
             results.append(record)
             for rows in unlearned:
                 results += self._learn(rows, self._time)
         return [*results, self._condition()] if results and self._rows else results
 
     def _condition(self) -> Condition:
-        phase: Phase = "off" if self._sensors.off else "watching" if self.drift.detector else "learning"
-        notes = self.drift.notes(self._assembler.tags)
+        phase: Phase = "off" if self._sensors.off else "watching" if self.drift.detectors else "learning"
+        notes = self.drift.notes() + self._labels.notes()
         off = self._settings.rows.off
         if off and self._rows and off.tag not in self._assembler.tags:
             notes.append(f"The off-condition names {off.tag}, which is not one of the tags.")
+        dropped = self._assembler.dropped | {"late waveform": self._windows.dropped, "defect": self.failures}
         return Condition(
             asset=self._asset,
             time=self._time,
@@ -208,8 +215,7 @@ class AssetWatch:
             notes=notes,
             replay=bool(self._replay),
             rows=self._rows,
-            dropped=self._assembler.dropped
-            | ({"late waveform": late} if (late := self._windows.dropped) else {}),
+            dropped={reason: count for reason, count in dropped.items() if count},
             masked=self._sensors.masked,
             accuracy=self._forest and self._forest.accuracy,
             watched_since=self._watched_since,
@@ -226,7 +232,7 @@ class AssetWatch:
             "windows": self._windows.state(),
             "arrivals": self._arrivals.state(),
             "silence": self._silence.state(),
-            "accepted": self._accepted,
+            "failures": [self.failures, self.is_failing],
             "counters": [self._replay, self._time, self._rows, self._watched_since, self._beat],
         }
 
@@ -241,5 +247,5 @@ class AssetWatch:
         self._windows.restore(state["windows"])
         self._arrivals.restore(state["arrivals"])
         self._silence.restore(state["silence"])
-        self._accepted = state["accepted"]
+        self.failures, self.is_failing = state["failures"]
         self._replay, self._time, self._rows, self._watched_since, self._beat = state["counters"]

@@ -1,35 +1,48 @@
 """Labels as plants give them (late, over a time range, amended, withdrawn), and the rows kept for them."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 import numpy as np
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from driftwarden.errors import UserError
 from driftwarden.schemas.outputs import Reject
-from driftwarden.schemas.records import Label, Labelled, Origin, Rows, reject
+from driftwarden.schemas.records import NORMAL, Label, Labelled, Origin, Rows, reject
 from driftwarden.schemas.state import State
 from driftwarden.schemas.times import MINUTE, iso
-from driftwarden.stages.rows.cuts import cut, with_label
+from driftwarden.stages.rows import overlaps
+from driftwarden.stages.rows.cuts import cut, only, with_label
 from driftwarden.stages.rows.ordering import NEVER
 from driftwarden.stages.rows.store import RowStore
+from driftwarden.stages.wording import some_of
 
 MOST_LABELS = 10_000
 _PAGE_ROWS = 64
 _IN_EPISODE, _LABELLED = 16, 64  # weights in the history: labels are mostly about episodes
 _PLAIN = np.zeros(0, np.int64)
+_BASELINE = "baseline"
+_MOST_ACCEPTED = 8
+
+Resolved = tuple[Labelled | Reject, list[Rows]]
+"""What a label came to, and those of its rows that are newly of its class."""
 
 
 class LabelBook:
     """A label waits until the asset's clock has passed its end and the time of its report.
 
     One with no end is applied to the rows so far, and again each time its length has doubled.
+    The baseline and accepted drifts are labels of the class `normal`, which sleep until there is another.
     """
 
     def __init__(self, asset: str, history_bytes: int) -> None:
+        self._asset = asset
         self._history = RowStore(asset, history_bytes, _PAGE_ROWS, np.float32, fading=True)
         self._waiting: list[tuple[int, Label]] = []  # in order of arrival, each with the time it is due
-        self._applied: dict[str, tuple[str, int]] = {}  # by id: the class, and the last row's time
+        self._applied: dict[str, tuple[Label, int]] = {}  # by id, with the time of the last row given on
+        self._asleep: list[Label] = []
+        self._accepted: list[str] = []
+        self._baseline: Label | None = None
+        self._left_out: list[str] = []  # of the baseline
         self.due: int | None = None
 
     @property
@@ -55,10 +68,49 @@ class LabelBook:
         before = len(self._waiting)
         self._keep([(due, other) for due, other in self._waiting if not _replaces(label, other)])
         if len(self._waiting) < before:
-            self._applied.setdefault(label.id, ("", NEVER))
+            self._applied.setdefault(label.id, (Label(self._asset, label.id, None, NEVER, NEVER), NEVER))
 
     def _keep(self, waiting: list[tuple[int, Label]]) -> None:
         self._waiting, self.due = waiting, min((due for due, _ in waiting), default=None)
+
+    def known_faults(self, now: int) -> list[Label]:
+        waiting = [label for _, label in self._waiting if label.reported is None or label.reported <= now]
+        latest = {label.id: label for label in (*(label for label, _ in self._applied.values()), *waiting)}
+        return [label for label in latest.values() if label.label not in (None, NORMAL)]
+
+    def mark_baseline(self, start: int, end: int, left_out: Sequence[Label]) -> None:
+        self._baseline = Label(self._asset, _BASELINE, NORMAL, start, end)
+        self._left_out = [label.id for label in overlaps.rivals(self._baseline, left_out)]
+        self._history.pin(start, end)
+        self._add_healthy(self._baseline, False)
+
+    def accept(self, start: int, end: int, at_once: bool) -> None:
+        label = Label(self._asset, f"accepted {iso(end)}", NORMAL, start, end)
+        self._accepted = [*self._accepted[1 - _MOST_ACCEPTED :], label.id]
+        self._asleep = [own for own in self._asleep if own.id in (_BASELINE, *self._accepted)]
+        self._history.between(start, end, _LABELLED)
+        self._add_healthy(label, at_once)
+
+    def undo_accept(self) -> None:
+        id = self._accepted.pop() if self._accepted else None
+        self._asleep = [label for label in self._asleep if label.id != id]
+        if id in self._applied:
+            self.add(Label(self._asset, id, None))
+
+    def _add_healthy(self, label: Label, at_once: bool) -> None:
+        if at_once or any(other.label for other, _ in self._applied.values()):
+            self._wait(NEVER, label)
+        else:
+            self._asleep.append(label)
+
+    def notes(self) -> list[str]:
+        applied = (label for label, _ in self._applied.values() if label.label)
+        inside = overlaps.rivals(self._baseline, applied) if self._baseline else []
+        late = [label.id for label in inside if label.id not in self._left_out]
+        remark = (
+            "The baseline was learned as healthy, but holds a labelled fault, so drift like it may be missed"
+        )
+        return [f"{remark}: {some_of(late)}."] if late else []
 
     def remember(self, rows: Rows, active: np.ndarray | None) -> None:
         """`active` marks the rows of an open drift episode."""
@@ -69,39 +121,72 @@ class LabelBook:
                 weights = np.maximum(covered * _LABELLED, weights if len(weights) else 0)
         self._history.add(rows, weights)
 
-    def resolve(self, now: int | None, final: bool) -> Iterator[tuple[Labelled | Reject, list[Rows]]]:
-        """Each label that is due (or all, if `final`), with those of its rows that are newly of its class."""
+    def resolve(self, now: int | None, final: bool) -> Iterator[Resolved]:
+        """Applies each label that is due, or all if `final`."""
         ready = [entry for entry in self._waiting if final or (now is not None and entry[0] <= now)]
         self._keep([] if final else [entry for entry in self._waiting if now is None or entry[0] > now])
         for _, label in sorted(ready, key=lambda entry: entry[1].reported or NEVER):
             self._drop_replaced(label)
             yield from self._apply(label, now)
-            if label.label is not None and label.end is None and label.id in self._applied and not final:
-                assert now is not None
+            if (
+                label.label
+                and label.end is None
+                and label.id in self._applied
+                and now is not None
+                and not final
+            ):
                 first = self._history.between(label.start, now)[0].times[0]
                 self._wait(now + max(now - int(first), MINUTE), label)
 
-    def _apply(self, label: Label, now: int | None) -> Iterator[tuple[Labelled | Reject, list[Rows]]]:
-        before = self._applied.pop(label.id, None)
-        stretches = [] if label.label is None else self._history.between(label.start, label.end, _LABELLED)
-        if label.label is not None and stretches:
-            since = before[1] if before and before[0] == label.label else NEVER
-            new = [
-                cut(rows, int(np.searchsorted(rows.times, since, "right")), len(rows.times))
-                for rows in stretches
-            ]
-            self._applied[label.id] = label.label, int(stretches[-1].times[-1])
-            if len(self._applied) > MOST_LABELS:
-                del self._applied[next(iter(self._applied))]
-            unlearned = [with_label(rows, label.label) for rows in new if len(rows.times)]
-            yield Labelled(label.asset, label.id, label.label, stretches), unlearned
-            return
-        if before and before[0]:
-            yield Labelled(label.asset, label.id, None, []), []
-        if label.label is not None:
-            yield reject(label, f"label {label.id} matches no rows: {self._why_not(label, now)}"), []
-        elif before is None:
-            yield reject(label, f"label {label.id} cannot be withdrawn: this asset has no such label"), []
+    def _apply(self, label: Label, now: int | None) -> Iterator[Resolved]:
+        before, since = self._applied.pop(label.id, (None, NEVER))
+        if label.label and self._history.between(label.start, label.end):
+            asleep, self._asleep = self._asleep, []
+            self._applied |= {own.id: (own, NEVER) for own in asleep}
+            self._applied[label.id] = label, since if before and before.label == label.label else NEVER
+            yield from map(self._give, [*asleep, label])
+        else:
+            if before and before.label:
+                yield Labelled(self._asset, label.id, None, []), []
+            if label.label:
+                yield reject(label, f"label {label.id} matches no rows: {self._why_not(label, now)}"), []
+            elif before is None:
+                yield reject(label, f"label {label.id} cannot be withdrawn: this asset has no such label"), []
+            label = replace(label, label=None)
+        if label != before:
+            yield from self._settle_overlaps(label, before)
+        if len(self._applied) > MOST_LABELS:
+            del self._applied[next(iter(self._applied))]
+
+    def _settle_overlaps(self, label: Label, before: Label | None) -> Iterator[Resolved]:
+        """The labels that this one overlaps, or overlapped, lose rows to it or get them back."""
+        rivals = self._rivals(label)
+        for rival in {own.id: own for own in (*rivals, *self._rivals(before))}.values():
+            yield self._give(rival)
+        for rival in rivals:
+            if _BASELINE not in (rival.id, label.id):
+                yield reject(label, overlaps.disagreement(rival, label)), []
+
+    def _rivals(self, label: Label | None) -> list[Label]:
+        if not (label and label.label):
+            return []
+        return overlaps.rivals(label, (other for other, _ in self._applied.values() if other.label))
+
+    def _give(self, label: Label) -> Resolved:
+        assert label.label
+        stretches = self._history.between(label.start, label.end, _LABELLED)
+        for rival in self._rivals(label):
+            if label.id == _BASELINE or not (rival.id == _BASELINE or overlaps.wins(label, rival)):
+                stretches = [
+                    own for rows in stretches for own in only(rows, ~overlaps.covers(rival, rows.times))
+                ]
+        since = self._applied[label.id][1]
+        new = [
+            cut(rows, int(np.searchsorted(rows.times, since, "right")), len(rows.times)) for rows in stretches
+        ]
+        self._applied[label.id] = label, max([since, *(int(rows.times[-1]) for rows in stretches)])
+        unlearned = [with_label(rows, label.label) for rows in new if len(rows.times)]
+        return Labelled(self._asset, label.id, label.label if stretches else None, stretches), unlearned
 
     def _why_not(self, label: Label, now: int | None) -> str:
         kept = self._history.between(None, None)
@@ -116,18 +201,22 @@ class LabelBook:
         return {
             "history": self._history.state(),
             "waiting": [[due, asdict(label)] for due, label in self._waiting],
-            "applied": self._applied,
+            "applied": [[since, asdict(label)] for label, since in self._applied.values()],
+            "healthy": [[asdict(label) for label in self._asleep], self._accepted, self._left_out],
+            "baseline": self._baseline and asdict(self._baseline),
         }
 
     def restore(self, state: State) -> None:
         self._history.restore(state["history"])
-        self._keep(
-            [
-                (due, Label(**{**label, "origin": label["origin"] and Origin(*label["origin"])}))
-                for due, label in state["waiting"]
-            ]
-        )
-        self._applied = {id: (name, time) for id, (name, time) in state["applied"].items()}
+        self._keep([(due, _label(saved)) for due, saved in state["waiting"]])
+        self._applied = {saved["id"]: (_label(saved), since) for since, saved in state["applied"]}
+        asleep, self._accepted, self._left_out = state["healthy"]
+        self._asleep = [_label(saved) for saved in asleep]
+        self._baseline = state["baseline"] and _label(state["baseline"])
+
+
+def _label(saved: State) -> Label:
+    return Label(**{**saved, "origin": saved["origin"] and Origin(*saved["origin"])})
 
 
 def _replaces(label: Label, other: Label) -> bool:

@@ -1,11 +1,12 @@
 """The drift stage of one partition."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from driftwarden.errors import UserError
 from driftwarden.models.cdmp.detector import CDMPDetector
+from driftwarden.schemas.outputs import Reject
 from driftwarden.schemas.records import Input, Record, Tick, reject
-from driftwarden.stages.assets import PerAsset
+from driftwarden.stages.assets import PerAsset, defect
 from driftwarden.stages.drift.asset import AssetWatch
 from driftwarden.stages.settings import ModelFor, SettingsFor
 
@@ -28,22 +29,38 @@ class DriftStage(PerAsset[AssetWatch]):
     def _take(self, record: Input) -> list[Record]:
         if len(self._watches) >= MOST_ASSETS and record.asset not in self._watches:
             return [reject(record, f"a partition takes at most {MOST_ASSETS:,} assets")]
+        watch = self._watch(record.asset)
         try:
-            return self._watch(record.asset).take(record)
+            return watch.take(record)
         except UserError as error:
             return [reject(record, str(error))]
+        except Exception as error:
+            return [reject(record, self._failed(record.asset, error))]
+
+    def _guarded(self, asset: str, step: Callable[[AssetWatch], list[Record]]) -> list[Record]:
+        try:
+            return step(self._watch(asset))
+        except Exception as error:
+            return [Reject(self._failed(asset, error), asset=asset)]
+
+    def _failed(self, asset: str, error: Exception) -> str:
+        """The asset keeps what it has learned: starting afresh could learn a fault as healthy."""
+        watch = self._watches[asset]
+        watch.failures, watch.is_failing = watch.failures + 1, True
+        return defect(error, asset, watch.failures == 1)
 
     def _tick(self, tick: Tick) -> list[Record]:
         results: list[Record] = [tick]
         for asset in sorted(self._watches):
-            watch = self._watches[asset]
-            if not watch.is_idle:
-                results += watch.tick(tick)
-                self._changed.add(asset)
+            if not self._watches[asset].is_idle:
+                results += self._guarded(asset, lambda watch: watch.tick(tick))
         return results
 
     def finish(self) -> list[Record]:
-        return [record for asset in sorted(self._watches) for record in self._watch(asset).finish()]
+        return [
+            record for asset in sorted(self._watches) for record in self._guarded(asset, AssetWatch.finish)
+        ]
 
     def detector(self, asset: str) -> CDMPDetector | None:
-        return self._watches[asset].drift.detector if asset in self._watches else None
+        """That of the asset's first baseline."""
+        return next(iter(self._watches[asset].drift.detectors), None) if asset in self._watches else None

@@ -1,6 +1,5 @@
 """The one row assembler, for files and topics: an asset's updates in, rows in time order out."""
 
-from fnmatch import fnmatchcase
 from itertools import pairwise
 
 import numpy as np
@@ -9,9 +8,9 @@ from driftwarden.errors import StateError
 from driftwarden.schemas.records import BAD, Rows, Samples
 from driftwarden.schemas.state import State, checked
 from driftwarden.schemas.times import MINUTE
-from driftwarden.stages.rows import ordering, updates
+from driftwarden.stages.rows import ordering, silences, ties, updates
 from driftwarden.stages.rows.warmup import WarmUp, pace, wild_gap
-from driftwarden.stages.settings import RowSettings
+from driftwarden.stages.settings import RowSettings, changed_setting
 
 MOST_TAGS = 5000
 _LATE_ROWS = 5
@@ -32,6 +31,7 @@ class Assembler:
         self._buffer = ordering.allocate(0, 0)
         self._labels: list[str] = []  # of the waiting rows
         self._past_limit = 0
+        self._per_stamp, self._seen = 1, np.zeros(0, ties.SEEN)
         self._bound: tuple[tuple[str, ...], np.ndarray, np.ndarray] | None = None
 
     @property
@@ -40,8 +40,20 @@ class Assembler:
 
     @property
     def silence(self) -> int:
-        """How long a gap is a silence."""
-        return int(self._buffer.clock["silence"][0]) or self._settings.silence or 60 * MINUTE
+        """How long a gap after the latest row would be a silence."""
+        if self._warm_up is not None:
+            return self._settings.silence or 60 * MINUTE
+        return int(silences.present_limit(self._buffer.clock[0]))
+
+    @property
+    def patience(self) -> int:
+        """How long waiting rows are held, by the wall clock, once nothing more arrives."""
+        return min(self._settings.lateness or self.period, int(self._buffer.clock["silence"][0]))
+
+    @property
+    def is_stuck(self) -> bool:
+        """Whether the latest updates were all from before the clock."""
+        return bool(self._buffer.clock["late_run"][0] > _LATE_ROWS * len(self.tags))
 
     @property
     def dropped(self) -> dict[str, int]:
@@ -65,8 +77,8 @@ class Assembler:
         if not waiting:
             return stretches
         before, newest = [int(clock["last"][0]), *slots["time"][:waiting].tolist()][-2:]
-        limit = wild_gap(self.period) if final else self.silence
-        doubtful = before != ordering.NEVER and newest - before > limit
+        limit = wild_gap(self.period) if final else clock["silence"][0]
+        doubtful = before != ordering.NEVER and bool(newest - before > limit)
         if doubtful and final:
             clock["wild"] += slots["filled"][waiting - 1]
         nothing = Samples(self.asset, (), np.zeros(0, np.int64), np.zeros((0, 0)))
@@ -78,19 +90,30 @@ class Assembler:
         first = updates.in_time_order(self._warm_up.parts)
         self._warm_up = None
         period, usual_gap = pace(first)
-        period = settings.period or period
-        late_rows = -(-settings.lateness // period) if settings.lateness else _LATE_ROWS
-        self._buffer = ordering.allocate(min(late_rows + 1, _MOST_LATE_ROWS), 0)
+        if not settings.period:
+            self._per_stamp = ties.samples_per_stamp(first)
         clock = self._buffer.clock
-        clock["period"], clock["on_grid"] = period, settings.period is not None
-        clock["silence"] = settings.silence or max(ordering.SILENT_PERIODS * period, 4 * usual_gap, MINUTE)
-        clock["silence_fixed"] = settings.silence is not None
+        clock["period"] = settings.period or max(period // self._per_stamp, 1)
+        clock["on_grid"] = settings.period is not None
+        clock["silence"] = max(silences.SILENT_PERIODS * (settings.period or period), 4 * usual_gap, MINUTE)
+        self._configure()
         times = np.unique(first.times)
         if len(times) > 2 and times[1] - times[0] > wild_gap(period):
             clock["wild"] = np.count_nonzero(first.times == times[0])
             first = updates.take(first, first.times > times[0])
         self._add_tags([first.tags[tag] for tag in np.unique(updates.sent(first)[1])])
         return self._assemble(first)
+
+    def _configure(self) -> None:
+        """Applies the settings that may change between two starts of a worker."""
+        settings, (clock, slots, cells, latest) = self._settings, self._buffer
+        late_rows = -(-settings.lateness // self.period) if settings.lateness else _LATE_ROWS
+        clock["lateness"] = lateness = min(late_rows + 1, _MOST_LATE_ROWS)
+        clock["silence"] = settings.silence or clock["silence"]
+        clock["silence_fixed"] = settings.silence is not None
+        roomy = ordering.allocate(max(lateness, len(slots) - 1), len(latest))
+        roomy.slots[: len(slots)], roomy.cells[: len(slots)] = slots, cells
+        self._buffer = ordering.Buffer(clock, roomy.slots, roomy.cells, latest)
 
     def _assemble(self, samples: Samples) -> list[Stretch]:
         """A tag counts from its first value on, wherever the blocks were cut."""
@@ -116,8 +139,8 @@ class Assembler:
     def _bind(self, tags: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
         """Each tag's column here or -1, and the indices of those that are wanted but have no column yet."""
         if self._bound is None or self._bound[0] != tags:
-            column_of = {tag: column for column, tag in enumerate(self.tags)}
-            unknown = [index for index, tag in enumerate(tags) if tag not in column_of and self._wants(tag)]
+            column_of, wants = {tag: column for column, tag in enumerate(self.tags)}, self._settings.wants
+            unknown = [index for index, tag in enumerate(tags) if tag not in column_of and wants(tag)]
             self._bound = (
                 tags,
                 np.array([column_of.get(tag, -1) for tag in tags], np.int32),
@@ -125,11 +148,8 @@ class Assembler:
             )
         return self._bound[1:]
 
-    def _wants(self, tag: str) -> bool:
-        return not any(tag == name or fnmatchcase(tag, name) for name in self._settings.ignore)
-
     def _add_tags(self, tags: list[str]) -> None:
-        added = sorted(set(filter(self._wants, tags)))[: MOST_TAGS - len(self.tags)]
+        added = sorted(set(filter(self._settings.wants, tags)))[: MOST_TAGS - len(self.tags)]
         clock, slots, cells, latest = self._buffer
         self._buffer = ordering.Buffer(
             clock,
@@ -137,6 +157,7 @@ class Assembler:
             np.hstack([cells, ordering.empty_cells(len(cells), len(added))]),
             np.hstack([latest, ordering.empty_cells(len(added))]),
         )
+        self._seen = np.hstack([self._seen, np.zeros(len(added), ties.SEEN)])
         self.tags += tuple(added)
         self._bound = None
 
@@ -151,6 +172,8 @@ class Assembler:
         columns = _NO_COLUMNS if samples.columns is None else np.ascontiguousarray(samples.columns)
         if self._settings.no_data:
             values = np.where(np.isin(values, self._settings.no_data), BAD, values)
+        if self._per_stamp > 1:
+            times = ties.spread(self._seen, self._per_stamp, self.period, times, values, columns, tag_of)
         names, labels = self._labels, _NO_LABELS
         if samples.labels is not None:
             given = np.fromiter(map(bool, samples.labels), bool, len(times))
@@ -191,6 +214,7 @@ class Assembler:
             "buffer": self._buffer._asdict(),
             "labels": self._labels,
             "past_limit": self._past_limit,
+            "ties": [self._per_stamp, self._seen],
         }
 
     def restore(self, state: State) -> None:
@@ -202,13 +226,14 @@ class Assembler:
         self._labels, self._past_limit = state["labels"], state["past_limit"]
         saved = state["buffer"]
         clock = checked(saved["clock"], ordering.CLOCK, 1)
-        slots = checked(saved["slots"], ordering.SLOT, int(clock["lateness"][0]) + 1)
+        slots = checked(saved["slots"], ordering.SLOT, None)
         cells = checked(saved["cells"], ordering.CELL, len(slots), len(self.tags))
         latest = checked(saved["latest"], ordering.CELL, len(self.tags))
         places_whole = sorted(slots["place"].tolist()) == list(range(len(slots)))
         if not (places_whole and 0 <= clock["waiting"][0] < len(slots) and clock["period"][0] > 0):
             raise StateError("the saved state is damaged: the waiting rows do not add up")
         self._buffer = ordering.Buffer(clock, slots, cells, latest)
-        if self._settings.silence:
-            clock["silence"] = self._settings.silence
-        clock["silence_fixed"] = self._settings.silence is not None
+        self._per_stamp, self._seen = state["ties"][0], checked(state["ties"][1], ties.SEEN, len(self.tags))
+        if self._settings.period != (self.period if clock["on_grid"][0] else None):
+            raise changed_setting("rows.period")
+        self._configure()

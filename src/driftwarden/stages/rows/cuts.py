@@ -3,6 +3,7 @@
 from functools import lru_cache
 
 import numpy as np
+from msgspec.structs import replace
 
 from driftwarden.schemas.records import Record, Rows
 
@@ -13,6 +14,12 @@ def cut(rows: Rows, start: int, end: int) -> Rows:
     labels = rows.labels and rows.labels[start:end]
     after_gap = rows.after_gap and start == 0
     return Rows(rows.asset, rows.tags, rows.times[start:end], rows.values[start:end], after_gap, labels)
+
+
+def only(rows: Rows, kept: np.ndarray) -> list[Rows]:
+    """The unbroken stretches of the rows that are marked."""
+    edges = np.flatnonzero(np.diff(kept, prepend=False, append=False)).reshape(-1, 2)
+    return [replace(cut(rows, start, end), after_gap=True) for start, end in edges]
 
 
 def interleave(rows: Rows, alerts: list[Record], times: list[int]) -> list[Record]:

@@ -1,7 +1,8 @@
 """The sensor watch's kernel: holds each tag's last value, and masks a tag that is frozen, missing or bad.
 
 Limits are multiples of the longest that the tag stood still, or went unsent, while it was learned, so
-an analyser or a tag sent on change needs no setting.
+an analyser or a tag sent on change needs no setting. A value at which a tag rests far longer than at any
+other, as a flow does at 0 every night, has a limit of its own.
 """
 
 import numpy as np
@@ -15,16 +16,33 @@ _MASK_AFTER = 5  # times the longest usual run
 _FLAG_AFTER = 20
 _BAD_ROWS = 10
 _LIVELY = 20  # a tag with fewer changes or updates than this while learned has no usual run
+_FEW = 8  # updates that say anything of a tag's spread
 _GOOD_ROWS = 10  # that end a flag; doubled by each relapse
 _MOST_GOOD_ROWS = 1280
-_UPDATE_ROWS = 30  # between two alerts of an episode
+_UPDATE_ROWS = 30  # between the first two alerts of an episode; doubled by each
+_CHANGES_PER_RESET = 50  # a tag that falls more rarely is a counter, which stands still when it likes
+_NO_DATA = (
+    -200.0,
+    -999.0,
+    -999.25,
+    -999.9,
+    -9999.0,
+    -9999.9,
+    -99999.0,
+    -32768.0,
+    9999.0,
+    32767.0,
+    65535.0,
+    99999.0,
+)
+_ABSURD = 1e30
 
 WATCH = np.dtype(
     [
         ("rows", "i8"),
-        ("first_time", "i8"),
         ("learn_rows", "i8"),
         ("learn_time", "i8"),
+        ("learn_until", "i8"),
         ("max_age", "i8"),  # 0 for none
         ("off_tag", "i8"),  # -1 for none
         ("off_below", "f8"),
@@ -32,6 +50,7 @@ WATCH = np.dtype(
         ("off", "i8"),
         ("open", "i8"),
         ("alert_row", "i8"),
+        ("update_rows", "i8"),
     ]
 )
 TAG = np.dtype(
@@ -40,14 +59,23 @@ TAG = np.dtype(
         ("before", "f8"),  # the different one before it
         ("low", "f8"),  # the range while learned
         ("high", "f8"),
+        ("rest", "f8"),  # the value of its longest still run
+        ("first_time", "i8"),  # of its first good value
+        ("known_time", "i8"),  # of the update that made `_FEW`
         ("sent_time", "i8"),
         ("changed_time", "i8"),
+        ("age", "i4"),  # rows learned since then
         ("still", "i4"),  # rows with this value
-        ("longest_still", "i4"),
+        ("last_still", "i4"),  # the same of the run before
+        ("longest_rest", "i4"),
+        ("longest_still", "i4"),  # at any value but `rest`
         ("changes", "i4"),
+        ("falls", "i4"),
         ("unsent", "i4"),  # rows since it was sent, that row included
+        ("last_unsent", "i4"),
         ("longest_unsent", "i4"),
         ("updates", "i4"),
+        ("ignored", "i4"),  # by a setting that came after the tag
         ("good", "i4"),  # rows unmasked since it was flagged
         ("good_needed", "i4"),
         ("flag", "i4"),
@@ -58,8 +86,9 @@ TAG = np.dtype(
 
 def new_tags(count: int) -> np.ndarray:
     tags = np.zeros(count, TAG)
-    tags["value"] = tags["before"] = np.nan
+    tags["value"] = tags["before"] = tags["rest"] = np.nan
     tags["low"], tags["high"] = np.inf, -np.inf
+    tags["known_time"] = np.iinfo(np.int64).max
     tags["good_needed"] = _GOOD_ROWS
     return tags
 
@@ -70,6 +99,9 @@ def screen(watches: np.ndarray, tags: np.ndarray, times: np.ndarray, values: np.
     watch = watches[0]
     for row in range(len(times)):
         time = times[row]
+        for column in range(len(tags)):
+            if abs(values[row, column]) >= 200 and _means_no_data(tags[column], values[row, column]):
+                values[row, column] = np.inf
         if watch.off_tag >= 0 and _is_off(watch, values[row, watch.off_tag]) != watch.off:
             watch.off = 1 - watch.off
             return row, SWITCHED
@@ -79,18 +111,21 @@ def screen(watches: np.ndarray, tags: np.ndarray, times: np.ndarray, values: np.
                     tags[column].value = values[row, column]
                 tags[column].sent_time = time
             continue
-        if watch.rows == 0:
-            watch.first_time = time
-        learning = watch.rows < watch.learn_rows or time - watch.first_time < watch.learn_time
         watch.rows += 1
         flagged = unannounced = False
         for column in range(len(tags)):
             tag = tags[column]
+            if tag.age == 0:
+                tag.first_time = time
+            learning = tag.age < watch.learn_rows or time < max(
+                tag.first_time + watch.learn_time, watch.learn_until
+            )
             _follow(tag, values[row, column], time, learning)
             values[row, column] = np.nan if _judge(tag, time, watch.max_age, learning) else tag.value
             flagged |= tag.flag != FINE
             unannounced |= tag.flag != FINE and not tag.announced
-        if unannounced and (not watch.open or watch.rows - watch.alert_row >= _UPDATE_ROWS):
+        if unannounced and (not watch.open or watch.rows - watch.alert_row >= watch.update_rows):
+            watch.update_rows = 2 * watch.update_rows if watch.open else _UPDATE_ROWS
             watch.open, watch.alert_row = 1, watch.rows
             return row + 1, FLAGGED
         if watch.open and not flagged:
@@ -106,31 +141,67 @@ def _is_off(watch: np.record, value: float) -> int:
     return 1 if value < watch.off_below or value > watch.off_above else 0
 
 
+@kernel(_nrt=False)
+def _means_no_data(tag: np.record, value: float) -> bool:
+    """A well-known marker, unless the tag has been there while learned or was at least halfway."""
+    known = False
+    for marker in _NO_DATA:
+        known |= value == marker
+    last = tag.value if np.isfinite(tag.value) else tag.before
+    plausible = tag.low <= value <= tag.high or abs(value - last) <= abs(value) / 2
+    return abs(value) >= _ABSURD or (known and not plausible)
+
+
 @kernel(inline="always")
 def _follow(tag: np.record, value: float, time: int, learning: bool) -> None:
+    """A long run that ends by itself widens the limit, unless it was reported and the run before was usual."""
     if not np.isnan(value):
-        if tag.unsent > tag.longest_unsent and tag.flag == FINE:
-            tag.longest_unsent = min(tag.unsent, 2 * tag.longest_unsent + 1)
-        tag.unsent, tag.sent_time = 0, time
-        tag.updates += learning
+        if tag.unsent > tag.longest_unsent and (tag.flag == FINE or tag.last_unsent > tag.longest_unsent):
+            tag.longest_unsent = tag.unsent if learning else min(tag.unsent, 2 * tag.longest_unsent + 1)
+        tag.last_unsent, tag.unsent, tag.sent_time = tag.unsent, 0, time
+        tag.updates += learning or tag.updates < _FEW
+        if tag.updates == _FEW:
+            tag.known_time = min(tag.known_time, time)
         if value != tag.value:
-            if tag.still > tag.longest_still and tag.flag == FINE and np.isfinite(tag.value):
-                tag.longest_still = min(tag.still, 2 * tag.longest_still + 1)
-            tag.before, tag.value, tag.still, tag.changed_time = tag.value, value, 0, time
+            if tag.still > tag.longest_still and (tag.flag == FINE or tag.last_still > _usual_still(tag)):
+                _note_still(tag, tag.still if learning else min(tag.still, 2 * _usual_still(tag) + 1))
             tag.changes += learning
+            tag.falls += learning and value < tag.value < np.inf
+            tag.before, tag.value, tag.changed_time = tag.value, value, time
+            tag.last_still, tag.still = tag.still, 0
     tag.still = min(tag.still + 1, 1 << 30)
     tag.unsent = min(tag.unsent + 1, 1 << 30)
     if learning and np.isfinite(tag.value):
+        tag.age += 1
         tag.low, tag.high = min(tag.low, tag.value), max(tag.high, tag.value)
-        tag.longest_still = max(tag.longest_still, tag.still)
-        tag.longest_unsent = max(tag.longest_unsent, tag.unsent)
+        if tag.value == 0:  # a stop may outlast the learning; at another value, the sensor may have died
+            _note_still(tag, tag.still)
+            tag.longest_unsent = max(tag.longest_unsent, tag.unsent)
+
+
+@kernel(_nrt=False)
+def _note_still(tag: np.record, rows: int) -> None:
+    if not np.isfinite(tag.value):
+        return
+    if tag.value != tag.rest:
+        tag.longest_still = max(tag.longest_still, min(rows, tag.longest_rest))
+    if rows > tag.longest_rest:
+        tag.rest, tag.longest_rest = tag.value, rows
+
+
+@kernel(_nrt=False)
+def _usual_still(tag: np.record) -> int:
+    stands_out = tag.longest_rest > _FLAG_AFTER * tag.longest_still
+    return tag.longest_still if stands_out and tag.value != tag.rest else tag.longest_rest
 
 
 @kernel(inline="always")
 def _judge(tag: np.record, time: int, max_age: int, learning: bool) -> bool:
     """Whether the tag is masked in this row. Flags it if that has gone on."""
     trouble, lasting = FINE, False
-    if not np.isfinite(tag.value):
+    if tag.ignored:
+        tag.flag, trouble = FINE, MISSING
+    elif not np.isfinite(tag.value):
         trouble, lasting = BAD_QUALITY, tag.still >= _BAD_ROWS
     elif max_age and time - tag.sent_time > max_age:
         trouble, lasting = MISSING, True
@@ -138,8 +209,8 @@ def _judge(tag: np.record, time: int, max_age: int, learning: bool) -> bool:
         pass
     elif not max_age and tag.unsent > _MASK_AFTER * tag.longest_unsent and tag.updates >= _LIVELY:
         trouble, lasting = MISSING, tag.unsent > _FLAG_AFTER * tag.longest_unsent
-    elif tag.still > _MASK_AFTER * tag.longest_still and tag.changes >= _LIVELY and not _is_pinned(tag):
-        trouble, lasting = FROZEN, tag.still > _FLAG_AFTER * tag.longest_still and tag.unsent < tag.still
+    elif tag.still > _MASK_AFTER * _usual_still(tag) and _may_freeze(tag):
+        trouble, lasting = FROZEN, tag.still > _FLAG_AFTER * _usual_still(tag) and tag.unsent < tag.still
     if trouble != FINE:
         tag.good = 0
         if lasting and tag.low <= tag.high:  # a tag that never worked has not failed
@@ -151,9 +222,10 @@ def _judge(tag: np.record, time: int, max_age: int, learning: bool) -> bool:
     return trouble != FINE
 
 
-@kernel(inline="always")
-def _is_pinned(tag: np.record) -> bool:
+@kernel(_nrt=False)
+def _may_freeze(tag: np.record) -> bool:
     """A value that walked out of its range and stays there is a valve or sensor at its end stop: evidence."""
-    return np.isfinite(tag.before) and (
+    pinned = np.isfinite(tag.before) and (
         min(tag.value, tag.before) > tag.high or max(tag.value, tag.before) < tag.low
     )
+    return _LIVELY <= tag.changes <= _CHANGES_PER_RESET * tag.falls and not pinned

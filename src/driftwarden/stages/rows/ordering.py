@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from driftwarden.models.jit import kernel
+from driftwarden.stages.rows import silences
+from driftwarden.stages.rows.silences import SILENT_PERIODS, judge_gap
 
 NEVER = -(1 << 62)
-SILENT_PERIODS = 10
-_HABIT_ROWS = 1000  # short silences that come again within this many rows are the asset's habit
 _OVERTAKEN = 3  # rows far behind a waiting row that show its time to be wild
 _REWIND = 20  # rows in a row from inside the last jump that show the jump to be wrong
 
@@ -22,17 +22,15 @@ CLOCK = np.dtype(
         ("period", "i8"),
         ("on_grid", "i8"),  # the period is configured, and times snap to it
         ("lateness", "i8"),  # in rows
-        ("silence", "i8"),  # a longer gap is a silence
-        ("silence_fixed", "i8"),
+        *silences.FIELDS,
         ("rows", "i8"),
         ("last", "i8"),  # the time of the last row let go
         ("waiting", "i8"),
-        ("silences", "i8"),  # in quick succession
-        ("silence_row", "i8"),
         ("before_jump", "i8"),  # the last row's time before the latest silence
         ("behind", "i8"),
         ("behind_time", "i8"),
         ("rewound", "i8"),
+        ("late_run", "i8"),  # late updates since the last one that was used
         ("late", "i8"),  # this and the next two count dropped updates
         ("repeated", "i8"),
         ("wild", "i8"),
@@ -44,7 +42,7 @@ ROW = np.dtype(
     [
         ("time", "i8"),
         ("label", "i8"),
-        ("gap", "i8"),  # 0, or the silence limit that the gap before the row passed, or -1 after a rewind
+        ("gap", "i8"),  # 0, or the silence limit that the gap before the row passed, or -1 for another break
     ]
 )
 
@@ -163,6 +161,7 @@ def _take_late(
             clock.repeated += 1
         else:
             clock.late += 1
+            clock.late_run += 1
         if time > latest[tag].time:
             latest[tag].value, latest[tag].time = values[column], time
 
@@ -196,7 +195,7 @@ def _slot_for(
 
 @kernel(_nrt=False)
 def _open(clock: np.record, slots: np.ndarray, cells: np.ndarray, time: int) -> int:
-    clock.behind = 0
+    clock.behind = clock.late_run = 0
     far = max(2 * SILENT_PERIODS, 2 * clock.lateness) * clock.period
     for index in range(clock.waiting):
         slots[index].overtaken += slots[index].time - time > far
@@ -256,27 +255,14 @@ def _release(
             out[tag], latest[tag].time = cell.value, cell.time
         cell.value = latest[tag].value = np.nan
     row.time, row.label = slots[0].time, slots[0].label
-    row.gap = -1 if clock.rewound else _silence_before(clock, row.time)
+    row.gap = -clock.rewound
+    if clock.last != NEVER and not clock.rewound:
+        row.gap = judge_gap(clock, row.time - clock.last)
+        if row.gap:
+            clock.before_jump = clock.last
     clock.last, clock.rewound = row.time, 0
     clock.rows += 1
     clock.waiting -= 1
     for index in range(clock.waiting):
         slots[index] = slots[index + 1]
     slots[clock.waiting].place = place
-
-
-@kernel(_nrt=False)
-def _silence_before(clock: np.record, time: int) -> int:
-    """Also widens the limit for an asset whose gaps are irregular from the start, or have become so."""
-    gap, limit = time - clock.last, clock.silence
-    if clock.last == NEVER:
-        return 0
-    if gap > limit:
-        clock.before_jump = clock.last
-        again = clock.rows - clock.silence_row <= (_HABIT_ROWS if gap <= 4 * limit else SILENT_PERIODS)
-        clock.silences = clock.silences + 1 if again else 1
-        clock.silence_row = clock.rows
-    usual = clock.rows < _HABIT_ROWS if gap <= limit else clock.silences >= 3
-    if usual and not clock.silence_fixed:
-        clock.silence = max(limit, min((4 if gap <= limit else 2) * gap, 16 * limit))
-    return limit if gap > limit else 0

@@ -2,14 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
-from itertools import pairwise
+from itertools import compress, pairwise
 
 import numpy as np
 
 from driftwarden.schemas.outputs import Reject
 from driftwarden.schemas.records import NORMAL, Input, Label, Rows, Samples, Waveform, reject
+from driftwarden.stages.rows import overlaps, shapes
 from driftwarden.stages.rows.assembler import Assembler, Stretch
 from driftwarden.stages.rows.cuts import select
+from driftwarden.stages.rows.ordering import NEVER
 from driftwarden.stages.rows.sensors import SensorWatch
 from driftwarden.stages.settings import AssetSettings, Baseline, SettingsFor
 from driftwarden.stages.waveforms.windows import WaveformWindows
@@ -21,7 +23,8 @@ def labelled_runs(records: Iterable[Input], settings_for: SettingsFor) -> tuple[
     labels: dict[str, dict[str, Label]] = defaultdict(dict)
     for record in records:
         if isinstance(record, Label):
-            labels[record.asset][record.id] = record
+            if (record.reported or NEVER) >= (labels[record.asset].get(record.id, record).reported or NEVER):
+                labels[record.asset][record.id] = record
         elif isinstance(record, Samples | Waveform):
             if record.asset not in recordings:
                 recordings[record.asset] = _Recording(record.asset, settings_for(record.asset))
@@ -30,9 +33,10 @@ def labelled_runs(records: Iterable[Input], settings_for: SettingsFor) -> tuple[
     problems: list[Reject] = []
     for asset in sorted(recordings.keys() | labels.keys()):
         own = list(recordings[asset].runs()) if asset in recordings else []
-        problems += _apply([label for label in labels[asset].values() if label.label], own)
+        standing = [label for label in labels[asset].values() if label.label]
+        problems += _apply(standing, own)
         if own and (baseline := settings_for(asset).drift.baseline):
-            _mark_healthy(baseline, own)
+            _mark_healthy(baseline, own, standing)
         runs += [run for run in own if run.labels and any(run.labels)]
     return runs, problems
 
@@ -57,6 +61,9 @@ class _Recording:
             self.add(samples)
         self._keep(self._assembler.flush(final=True))
         tags, parts = self._assembler.tags, self._parts
+        if parts:  # a counter would tell the classes apart by when they came
+            counts_up = shapes.counters(np.vstack([select(part, tags) for part in parts]))
+            tags = tuple(compress(tags, ~counts_up)) or tags
         starts = [index for index, part in enumerate(parts) if index == 0 or part.after_gap]
         for start, end in pairwise([*starts, len(parts)]):
             run = parts[start:end]
@@ -66,38 +73,34 @@ class _Recording:
 
 
 def _apply(labels: list[Label], runs: list[Rows]) -> Iterator[Reject]:
-    """Rows that two labels give different classes are left unlabelled."""
-    matched: set[str] = set()
-    for run in runs:
-        classes = np.array(run.labels, object)
-        owner = np.full(len(classes), -1)
-        disputed = np.zeros(len(classes), bool)
-        for index, label in enumerate(labels):
-            inside = np.ones(len(classes), bool) if label.start is None else run.times >= label.start
-            inside &= True if label.end is None else run.times <= label.end
-            clash = inside & (owner >= 0) & (classes != label.label)
-            if clash.any():
-                other = labels[owner[clash][0]].id
-                yield reject(
-                    label,
-                    f"labels {other} and {label.id} disagree on {clash.sum():,} rows, which are left out",
-                )
-            if inside.any():
-                matched.add(label.id)
-            disputed |= clash
-            classes[inside], owner[inside] = label.label, index
-        classes[disputed] = ""
-        run.labels = classes.tolist()
-    for label in labels:
-        if label.id not in matched:
+    """A label outranks the class that a row came with."""
+    for index, label in enumerate(labels):
+        stronger = [rival for rival in overlaps.rivals(label, labels) if not overlaps.wins(label, rival)]
+        for rival in overlaps.rivals(label, labels[:index]):
+            yield reject(label, overlaps.disagreement(rival, label))
+        matched = False
+        for run in runs:
+            assert run.labels is not None and label.label is not None
+            own = overlaps.covers(label, run.times)
+            matched |= bool(own.any())
+            for rival in stronger:
+                own &= ~overlaps.covers(rival, run.times)
+            for row in np.flatnonzero(own).tolist():
+                run.labels[row] = label.label
+        if not matched:
             why = "its time range" if runs else f"the asset {label.asset}"
             yield reject(label, f"label {label.id} matches nothing: the files have no rows in {why}")
 
 
-def _mark_healthy(baseline: Baseline, runs: list[Rows]) -> None:
+def _mark_healthy(baseline: Baseline, runs: list[Rows], labels: list[Label]) -> None:
+    """Rows that labels disagree on stay unlabelled."""
     times = np.concatenate([run.times for run in runs])
-    left = baseline.rows or int(np.searchsorted(times, times[0] + baseline.duration, "right"))
+    start = times[0] if baseline.start is None else baseline.start
+    end = times[: baseline.rows][-1] if baseline.duration is None else start + baseline.duration
     for run in runs:
         assert run.labels is not None
-        run.labels[:left] = [label or NORMAL for label in run.labels[:left]]
-        left = max(left - len(run.labels), 0)
+        healthy = (start <= run.times) & (run.times <= end)
+        for label in labels:
+            healthy &= ~overlaps.covers(label, run.times)
+        for row in np.flatnonzero(healthy).tolist():
+            run.labels[row] = run.labels[row] or NORMAL

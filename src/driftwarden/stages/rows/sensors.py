@@ -11,6 +11,7 @@ from driftwarden.schemas.state import State, checked
 from driftwarden.stages.episodes import Episodes
 from driftwarden.stages.rows import health
 from driftwarden.stages.rows.cuts import cut
+from driftwarden.stages.rows.ordering import NEVER
 from driftwarden.stages.settings import AssetSettings
 from driftwarden.stages.wording import number, some_of
 
@@ -24,8 +25,10 @@ _TROUBLE: dict[int, Literal["frozen", "missing", "bad"]] = {
 
 
 class SensorWatch:
-    def __init__(self, asset: str, settings: AssetSettings, learn_rows: int) -> None:
-        self._settings, self._learn_rows = settings, learn_rows
+    def __init__(self, asset: str, settings: AssetSettings, default_rows: int) -> None:
+        """It learns for as long as the baseline that the settings give, or else for `default_rows`."""
+        given = settings.drift.baseline
+        self._settings, self._learn_rows = settings, (given.rows or 0) if given else default_rows
         self._episodes = Episodes(asset, "sensor", settings.severity.sensor)
         self._names: tuple[str, ...] = ()
         self._watch = np.zeros(1, health.WATCH)
@@ -36,6 +39,10 @@ class SensorWatch:
     @property
     def masked(self) -> tuple[str, ...]:
         return tuple(self._names[tag] for tag in np.flatnonzero(self._tags["flag"]))
+
+    def seldom_sent(self, time: int) -> set[str]:
+        """The tags that had been sent only a few times by then."""
+        return {self._names[tag] for tag in np.flatnonzero(self._tags["known_time"] > time)}
 
     def process(self, rows: Rows) -> Iterator[Rows | Alert | None]:
         """Rows with held values and NaN where masked, alerts in their places, and None when `off` changes.
@@ -65,7 +72,11 @@ class SensorWatch:
     def _configure(self) -> None:
         watch, rows, baseline = self._watch, self._settings.rows, self._settings.drift.baseline
         watch["learn_rows"] = max(self._learn_rows, _LEAST_LEARNED)
-        watch["learn_time"] = (baseline and baseline.duration) or 0
+        start, duration = baseline and baseline.start, (baseline and baseline.duration) or 0
+        watch["learn_time"], watch["learn_until"] = (
+            (duration, NEVER) if start is None else (0, start + duration)
+        )
+        self._tags["ignored"] = [not rows.wants(name) for name in self._names]
         watch["max_age"] = rows.max_age or 0
         watch["off_tag"] = -1
         if rows.off and rows.off.tag in self._names:
@@ -87,9 +98,12 @@ class SensorWatch:
         named = some_of([_describe(change) for change in changes], len(flagged))
         rest = "no tag is left to watch" if len(flagged) == len(tags) else "the other tags are still watched"
         since = np.where(tags["flag"] == health.MISSING, tags["sent_time"], tags["changed_time"])
-        return self._episodes.report(
-            time, since[flagged].min(), f"Sensor trouble: {named}; {rest}.", tags=changes
-        )
+        message = f"Sensor trouble: {named}; {rest}."
+        if sum(change.value == 0 for change in changes) > 1:
+            message += (
+                " If the machine has stopped, give it an off-condition or a baseline that holds a stop."
+            )
+        return self._episodes.report(time, since[flagged].min(), message, tags=changes)
 
     def _change(self, index: int) -> TagChange:
         tag = self._tags[index]

@@ -12,7 +12,6 @@ from driftwarden.errors import StateError
 from driftwarden.models.jit import kernel
 from driftwarden.schemas.records import Rows
 from driftwarden.schemas.state import State, checked
-from driftwarden.stages.rows.cuts import select
 
 PAGE = np.dtype(
     [
@@ -24,6 +23,8 @@ PAGE = np.dtype(
 )
 STAMP = np.dtype([("time", "i8"), ("after_gap", "i1")])
 _LEAST_PAGES = 8
+_PINNED = 1 << 30
+_NO_WEIGHTS = np.zeros(0, np.int64)
 
 
 class RowStore:
@@ -41,7 +42,7 @@ class RowStore:
         self._stamps = np.zeros((count, self._page_rows), STAMP)
         self._values = np.zeros((count, self._page_rows, len(tags)), self._dtype)
 
-    def add(self, rows: Rows, weights: np.ndarray) -> None:
+    def add(self, rows: Rows, weights: np.ndarray = _NO_WEIGHTS) -> None:
         """A page has the highest weight of its rows. An empty `weights` stands for ones."""
         if len(rows.tags) != len(self.tags):
             self._widen(rows.tags)
@@ -51,10 +52,23 @@ class RowStore:
         )  # fmt: skip
 
     def _widen(self, tags: tuple[str, ...]) -> None:
-        kept = self.between(None, None)
+        """New tags come after the old ones. Wider rows leave room for fewer pages."""
+        pages, stamps, values = self._pages[: self._used], self._stamps, self._values
         self._allocate(tags)
-        for rows in kept:
-            self.add(Rows(self._asset, tags, rows.times, select(rows, tags), True), np.zeros(0, np.int64))
+        while len(pages) > len(self._pages):
+            _give_up_page(pages, pages["first"][-1] + self._page_rows, self._fading)
+            pages = pages[:-1]
+        used = self._used = len(pages)
+        self._stamps[:used], self._values[:used] = stamps[pages["place"]], np.nan
+        self._values[:used, :, : values.shape[2]] = values[pages["place"]]
+        self._pages[:used] = pages
+        self._pages["place"][:used] = np.arange(used)
+
+    def pin(self, start: int, end: int) -> None:
+        """Keeps for good up to an eighth of the store, spread over the pages that start between two times."""
+        firsts = self._stamps["time"][self._pages["place"][: self._used], 0]
+        inside = np.flatnonzero((start <= firsts) & (firsts <= end))
+        self._pages["weight"][inside[:: len(inside) * 8 // (len(self._pages) + 1) + 1]] = _PINNED
 
     def between(self, start: int | None, end: int | None, weight: int = 0) -> list[Rows]:
         """The kept stretches between two times, both included. Their pages get at least this weight."""
