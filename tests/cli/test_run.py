@@ -5,7 +5,9 @@ import pandas as pd
 import pytest
 
 from driftwarden.cli import main
-from driftwarden.cli.pipeline import run_pipeline
+from driftwarden.cli.pipeline import load_model, run_pipeline
+from driftwarden.schemas.outputs import Reject
+from driftwarden.schemas.records import Label
 from tests.stages.streams import noise, pieces, settings, wide
 
 
@@ -95,10 +97,28 @@ def test_a_damaged_model_is_named(tmp_path):
         )
 
 
-def test_the_number_of_threads_changes_nothing(tmp_path):
-    for threads in (1, 3):
-        streams = [pieces(wide(leaking(seed), asset=f"pump-{seed}"), [700, 1200]) for seed in range(5)]
-        records = [block for turn in zip(*streams, strict=True) for block in turn]
-        run_pipeline(records, settings(), tmp_path / str(threads), threads=threads)
-    for name in ("alerts.jsonl", "status.jsonl", "report.html"):
-        assert (tmp_path / "1" / name).read_bytes() == (tmp_path / "3" / name).read_bytes() != b""
+def test_the_number_of_cores_changes_nothing(tmp_path, monkeypatch):
+    monkeypatch.setattr("driftwarden.cli.lanes.THREAD_ASSETS", 3)
+    options = settings(drift={"baseline": "10min"}, assets=[{"match": "*-4", "severity": {"drift": 700}}])
+    for cores in (1, 2):
+        streams = [pieces(wide(leaking(seed), asset=f"pump-{seed}"), [700, 1200]) for seed in range(10)]
+        records = [block for turn in zip(*streams, strict=True) for block in (*turn, Reject("a bad line"))]
+        run_pipeline([Label("pump-9", "wo-1", None), *records], options, tmp_path / str(cores), cores=cores)
+    for name in ("alerts.jsonl", "status.jsonl", "rejects.jsonl", "report.html"):
+        assert (tmp_path / "1" / name).read_bytes() == (tmp_path / "2" / name).read_bytes() != b""
+
+
+def test_a_run_that_fails_leaves_the_earlier_results_whole(tmp_path):
+    out = tmp_path / "out"
+    main(["run", export(tmp_path / "a.csv", leaking(0)), "--out", str(out)])
+    before = {path.name: path.read_bytes() for path in out.iterdir()}
+    with pytest.raises(SystemExit):
+        main(["run", str(tmp_path / "mistyped.csv"), "--out", str(out)])
+    assert {path.name: path.read_bytes() for path in out.iterdir()} == before
+
+
+def test_a_model_does_not_learn_the_classes_from_running_hours(tmp_path):
+    labels = np.where(np.arange(2000) >= 1000, "leak", "normal")
+    path = export(tmp_path / "a.csv", leaking(0, end=2000), label=labels, hours=np.arange(2000) // 60)
+    main(["train", path, "--out", str(tmp_path / "model")])
+    assert "hours" not in load_model(tmp_path / "model").tags

@@ -80,3 +80,35 @@ def test_a_live_label_for_an_asset_that_never_reports_is_rejected():
     plant = Plant(live=True).send(Label("pmup", "wo-1", "seal", at(10), at(90)))
     assert not plant.wait(30).of(Reject)
     assert "no samples of this asset" in plant.wait(60).of(Reject)[0].reason
+
+
+def test_overlapping_labels_leave_out_what_they_dispute_until_one_is_withdrawn():
+    plant = Plant(restart=True).send(
+        wide(noise(2000)),
+        Label("pump", "wo-1", "seal", at(700), at(899)),
+        Label("pump", "wo-2", "bearing", at(850), at(999)),
+        Label("pump", "wo-2", None),
+    )
+    assert labelled(plant)[1:] == [
+        ("wo-2", "bearing", 900, 999),
+        ("wo-1", "seal", 700, 849),
+        ("wo-2", None),
+        ("wo-1", "seal", 700, 899),
+    ]
+    assert ["wo-1 and wo-2 disagree" in reject.reason for reject in plant.of(Reject)] == [True]
+
+
+def test_a_label_inside_another_wins():
+    plant = Plant().send(
+        wide(noise(2000)),
+        Label("pump", "wo-1", "seal", at(1500), at(1999)),
+        Label("pump", "month", "normal", at(600), at(1999)),
+    )
+    assert labelled(plant)[1:] == [("month", "normal", 600, 1499), ("wo-1", "seal", 1500, 1999)]
+
+
+def test_the_baseline_is_still_there_for_a_first_label_long_after():
+    plant = Plant(drift={"history_kib": 64}).send(wide(noise(100_000)))
+    plant.send(Label("pump", "wo-1", "seal", at(99_900), at(99_999)))
+    baseline = next(record for record in plant.between if isinstance(record, Labelled))
+    assert sum(len(rows.times) for rows in baseline.stretches) >= 256

@@ -1,21 +1,19 @@
 """Wiring that `run`, `demo` and `worker` share: models, compilation, and the stages without a broker."""
 
 import os
-from collections import deque
-from collections.abc import Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
 
+from driftwarden.cli.lanes import Lanes
 from driftwarden.cli.results import Results
 from driftwarden.cli.settings import Settings
 from driftwarden.errors import UserError
 from driftwarden.report.page import write_report
 from driftwarden.report.recorder import Recorder
 from driftwarden.schemas.outputs import Reject
-from driftwarden.schemas.records import Input, Record, Samples
+from driftwarden.schemas.records import Input, Samples
 from driftwarden.schemas.times import SECOND
 from driftwarden.schemas.truth import Truth
 from driftwarden.stages.chain import Chain
@@ -56,50 +54,18 @@ def run_pipeline(
     settings: Settings,
     out: Path,
     truth: Sequence[Truth] = (),
-    threads: int | None = None,
+    cores: int | None = None,
 ) -> Results:
-    """Writes the alerts, diagnoses, status and report to `out`. The result does not depend on `threads`."""
-    models, recorder = models_for(settings), Recorder()
-    chains = [Chain(settings.for_asset, models, recorder.add) for _ in range(threads or os.cpu_count() or 1)]
-    chain_of: dict[str, int] = {}
-    with Results(out) as results:
-        for outputs in _in_threads(chains, chain_of, _admitted(records, settings, recorder)):
+    """Writes the alerts, diagnoses, status and report to `out`. The result does not depend on `cores`."""
+    recorder = Recorder()
+    admitted = (own if isinstance(own, Reject) else admit(own, settings.ingest) or own for own in records)
+    with Lanes(settings, models_for, cores or _usable_cores()) as lanes, Results(out) as results:
+        for outputs in lanes.process(admitted):
+            recorder.add(outputs)
             results.add(outputs)
-        write_report(
-            results.draft / "report.html",
-            recorder,
-            lambda asset: chains[chain_of.get(asset, 0)].drift.detector(asset),
-            truth,
-        )
+        write_report(results.draft / "report.html", recorder, lanes.detector, truth)
     return results
 
 
-def _admitted(
-    records: Iterable[Input | Reject], settings: Settings, recorder: Recorder
-) -> Iterator[Input | Reject]:
-    for record in records:
-        refusal = record if isinstance(record, Reject) else admit(record, settings.ingest)
-        if refusal:
-            recorder.add([refusal])
-        yield refusal or record
-
-
-def _in_threads(
-    chains: list[Chain], chain_of: dict[str, int], records: Iterable[Input | Reject]
-) -> Iterator[list[Record]]:
-    """Each asset stays with one chain and its thread. Outputs come in the order of the records."""
-    with ExitStack() as stack:
-        threads = [stack.enter_context(ThreadPoolExecutor(1)) for _ in chains]
-        running: deque[Future[list[Record]]] = deque()
-        for record in records:
-            if isinstance(record, Reject):
-                yield [record]
-            else:
-                index = chain_of.setdefault(record.asset, len(chain_of) % len(chains))
-                running.append(threads[index].submit(chains[index].process, [record]))
-                if len(running) > 2 * len(chains):
-                    yield running.popleft().result()
-        endings = [thread.submit(chain.finish) for thread, chain in zip(threads, chains, strict=True)]
-        yield from (future.result() for future in running)
-        last = [record for ending in endings for record in ending.result()]
-        yield sorted(last, key=lambda record: getattr(record, "asset", None) or "")
+def _usable_cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1

@@ -72,9 +72,8 @@ class Results:
             if status.accuracy is not None:
                 facts.append(f"running accuracy {status.accuracy:.1%}")
             if status.coverage is not None:
-                facts.append(
-                    f"coverage {status.coverage:.1%} in {_count(status.labelled_episodes, 'labelled episode')}"
-                )
+                labelled = _count(status.labelled_episodes, "labelled episode")
+                facts.append(f"coverage {status.coverage:.1%} in {labelled}")
             yield f"{status.asset}: {', '.join(facts)}; ends as {status.state}. {status.message}"
             yield from (f"  {note}" for note in status.notes)
         if len(worst_first) > _SHOWN:

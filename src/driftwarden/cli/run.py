@@ -24,11 +24,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
+    from driftwarden.cli.lines import describe, printable
     from driftwarden.cli.pipeline import run_pipeline
     from driftwarden.cli.recordings import recordings
-    from driftwarden.cli.lines import describe, printable
     from driftwarden.connectors.files import read_truth
 
+    if not args.labels:  # past rows are kept only for labels
+        setattr(args, "set:drift.history_kib", 64)
     settings = load_settings(args)
     truth = read_truth(args.truth, settings.files) if args.truth else []
     results = run_pipeline(recordings(args.files, args.labels, settings.files), settings, args.out, truth)

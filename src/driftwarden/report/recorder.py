@@ -11,7 +11,7 @@ from driftwarden.schemas.records import Record, Rows
 MOST_CELLS = 4_000_000
 """Buckets times tags and classes over the whole fleet, at 24 bytes each. More assets, coarser curves."""
 
-FEWEST_BUCKETS = 128
+FEWEST_BUCKETS = 64
 MOST_CLOSEUPS = 400
 MOST_REASONS = 100
 

@@ -1,6 +1,6 @@
 """Both stateful stages in one process, with no broker between them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 from driftwarden.schemas.outputs import Reject
 from driftwarden.schemas.records import Record, Rows
@@ -10,16 +10,11 @@ from driftwarden.stages.settings import ModelFor, SettingsFor
 
 
 class Chain:
-    def __init__(
-        self,
-        settings_for: SettingsFor,
-        models: ModelFor,
-        observe: Callable[[list[Record]], None] | None = None,
-    ) -> None:
-        """`observe` sees the assembled rows as well as the outputs."""
+    def __init__(self, settings_for: SettingsFor, models: ModelFor, with_rows: bool = False) -> None:
+        """`with_rows` puts the assembled rows before the outputs that came of them."""
         self.drift = DriftStage(settings_for, models)
         self.diagnosis = DiagnosisStage(settings_for, models, live=False)
-        self._observe = observe
+        self._passed = Rows | Reject if with_rows else Reject
 
     def process(self, records: Sequence[Record]) -> list[Record]:
         """Gives what a worker would publish: alerts, diagnoses, status and rejects."""
@@ -29,9 +24,5 @@ class Chain:
         return self._diagnose(self.drift.finish())
 
     def _diagnose(self, records: list[Record]) -> list[Record]:
-        outputs = [record for record in records if isinstance(record, Reject)] + self.diagnosis.process(
-            records
-        )
-        if self._observe:
-            self._observe([*(record for record in records if isinstance(record, Rows)), *outputs])
-        return outputs
+        passed = [record for record in records if isinstance(record, self._passed)]
+        return [*passed, *self.diagnosis.process(records)]

@@ -154,7 +154,7 @@ def _means_no_data(tag: np.record, value: float) -> bool:
 
 @kernel(inline="always")
 def _follow(tag: np.record, value: float, time: int, learning: bool) -> None:
-    """A long run that ends by itself widens the limit, unless it was reported and the run before was usual."""
+    """A long run that ends widens the limit, unless it was reported and followed a usual one."""
     if not np.isnan(value):
         if tag.unsent > tag.longest_unsent and (tag.flag == FINE or tag.last_unsent > tag.longest_unsent):
             tag.longest_unsent = tag.unsent if learning else min(tag.unsent, 2 * tag.longest_unsent + 1)

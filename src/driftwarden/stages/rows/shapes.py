@@ -21,7 +21,7 @@ def counters(values: np.ndarray) -> np.ndarray:
 
 
 def lasting_change(values: np.ndarray) -> tuple[int, int] | None:
-    """The column that ends farthest from where it began without ever coming back, and the row that it left in."""
+    """The column that ends farthest outside its first range, and the row in which it left for good."""
     edge = max(len(values) // 5, 1)
     low, high = np.fmin.reduce(values[:edge]), np.fmax.reduce(values[:edge])
     with np.errstate(all="ignore"):

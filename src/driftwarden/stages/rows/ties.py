@@ -35,7 +35,7 @@ def spread(
     first: np.ndarray,
     tag_of: np.ndarray,
 ) -> np.ndarray:
-    """The updates' own times. Those beyond `per_stamp` follow a microsecond apart. Tags are as in `gather`."""
+    """The updates' own times. Those beyond `per_stamp` are a microsecond apart. Tags are as in `gather`."""
     own = times.copy()
     for row in range(len(times)):
         start, turn = first[row] if len(first) else 0, 0
