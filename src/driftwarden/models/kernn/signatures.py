@@ -11,7 +11,7 @@ from driftwarden.models.jit import kernel
 from driftwarden.models.kernn.metric import Moments
 
 PHASES = 8
-_LEEWAY = 0.7  # of the likeness that held-out rows reach
+_LEEWAY = 0.8  # of the likeness that held-out rows reach
 _DISTINCT = 3  # times the disturbance of healthy rows
 
 

@@ -35,7 +35,7 @@ _BLUR = 4.0  # in spreads of a class: a fault this close to health may owe the g
 _BAG_ROWS, _BAG_ROWS_PER_CLASS = 512, 64
 _TRAINING_ROWS, _TRAINING_READINGS = 16_000, 2_000_000
 _FEWEST_HEALTHY = 20
-_WANDER = 3
+_WANDER = 3  # the variance between runs, over the slow variance within one
 
 
 class Run(NamedTuple):
