@@ -78,12 +78,11 @@ def test_a_simulated_file_goes_through_train_run_and_evaluate(what, capsys):
     capsys.readouterr()
     run("evaluate out --truth stream.truth.jsonl --json")
     score = json.loads(capsys.readouterr().out)
-    assert score["events"] == 3
-    assert score["found"] >= 2
+    assert (score["events"], score["found"]) == (3, 3)
     assert score["healthy_asset_months"] > 0
     assert score["diagnoses"]["best"] > 0.6
     run("evaluate out/alerts.jsonl --truth stream.truth.jsonl")
-    assert f"Found: {score['found']} of 3" in capsys.readouterr().out
+    assert "Found: 3 of 3" in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
