@@ -33,7 +33,7 @@ from driftwarden.simulators.presets import training_runs
 from driftwarden.simulators.scenario import Bearing, Drift, Scenario, Tep
 from driftwarden.stages.chain import Chain
 
-BASELINE, WARM, TIMED, PACED = 500, 600, 3000, 3000
+BASELINE, WARM, TIMED, PACED = 500, 600, 5000, 5000
 ASSETS, FLEET, FLEET_ROWS, SENSORS = 48, 1000, 3700, 50
 
 
@@ -49,7 +49,7 @@ def rows(brokers, folder):
     records = [
         simulated(Tep(f"plant-{n}", length=end + PACED, drifts=(fault,)))[0]
         for n in range(ASSETS)
-        for fault in [Drift(WARM + 12 * n, "recurrent", length=100, every=600, times=10, fault="idv4")]
+        for fault in [Drift(WARM + 12 * n, "recurrent", length=100, every=600, times=16, fault="idv4")]
     ]
     warm, steps = blocks(records, 0, WARM, WARM), json_steps(records, WARM, end)
     timed = blocks(records, WARM, end, 500)
@@ -128,7 +128,8 @@ def fleet(brokers, folder):
     records = [replace(plants[n % len(plants)], asset=f"plant-{n}") for n in range(FLEET)]
     steps = json_steps(records, FLEET_ROWS, FLEET_ROWS + flat_out + paced)
     done = FLEET_ROWS + len(steps)
-    phases = (steps[:flat_out], 0), (steps[flat_out:], 1)
+    trickle = [step[start : start + 10] for step in steps[flat_out:] for start in range(0, FLEET, 10)]
+    phases = (steps[:flat_out], 0), (trickle, 10 / FLEET)
     peer = quix_rows_per_cpu_second(
         brokers, folder, json_steps(records, FLEET_ROWS - 40, FLEET_ROWS), *phases
     )
@@ -163,7 +164,9 @@ def fleet(brokers, folder):
         f"{FLEET:,} healthy plants of 52 tags on one worker, after {FLEET_ROWS:,} rows each, which "
         "fill the history kept for labels. Each sends one JSON row in turn. Rows for each CPU-second:",
         ["Pace", "Worker", "Quix Streams with ADWIN", "Ratio"],
-        zip(["Flat out", "A row a second from each"], speeds, peer, speeds / peer, strict=True),
+        zip(
+            ["Flat out", "A row a second from each, spread evenly"], speeds, peer, speeds / peer, strict=True
+        ),
     )
     table(
         "Memory and recovery",

@@ -38,7 +38,8 @@ def secured(java, tmp_path_factory):
     )
     client_key.write_bytes(locked)
     (folder / "password").write_text(PASSWORD + "\n")
-    at = {name: f"{HOST}:{free_port()}" for name in ("TLS", "MUTUAL", "LOGIN")}
+    ports = {name: free_port() for name in ("PLAINTEXT", "CONTROLLER", "TLS", "MUTUAL", "LOGIN")}
+    at = {name: f"{HOST}:{port}" for name, port in ports.items()}
     modules = "org.apache.kafka.common.security"
     accounts = " ".join(f"user_{user}={json.dumps(PASSWORD)}" for user in USERS)
     scram = f"{modules}.scram.ScramLoginModule required;"
@@ -46,6 +47,7 @@ def secured(java, tmp_path_factory):
     protocols = "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,TLS:SSL,MUTUAL:SSL,LOGIN:SASL_SSL"
     properties = {
         "listeners": ",".join(f"{name}://{address}" for name, address in at.items()),
+        "controller.quorum.voters": f"1@{at['CONTROLLER']}",
         "listener.security.protocol.map": protocols,
         "ssl.keystore.type": "PEM",
         "ssl.keystore.location": str(folder / "keystore.pem"),
@@ -60,7 +62,7 @@ def secured(java, tmp_path_factory):
         "authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
         "super.users": "User:ANONYMOUS",
     }
-    with local_broker(0, folder / "kafka", properties) as address:
+    with local_broker(ports["PLAINTEXT"], folder / "kafka", properties) as address:
         open_door = KafkaSettings(address, "plant", partitions=2)
         admin = connect(open_door, PATIENCE)
         for mechanism in (kafka_admin.ScramMechanism.SCRAM_SHA_256, kafka_admin.ScramMechanism.SCRAM_SHA_512):

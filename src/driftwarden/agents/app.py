@@ -6,7 +6,7 @@ from typing import Any
 import faust
 
 from driftwarden.agents.cluster import Fetched
-from driftwarden.agents.driver import App, Reader, Table, delivery_of
+from driftwarden.agents.driver import INGEST, App, Reader, Table, delivery_of
 from driftwarden.agents.settings import WorkerSettings
 from driftwarden.connectors.kafka.clients import tls_context
 from driftwarden.connectors.kafka.settings import KafkaSettings
@@ -60,7 +60,7 @@ def build_app(
             delivery.done.set()
 
     for name, own in {
-        "ingest": inputs,
+        INGEST: inputs,
         "cdmp": [topics.drift_log],
         "cp-kernn": [topics.diagnosis_log],
     }.items():

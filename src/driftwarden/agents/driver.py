@@ -1,4 +1,4 @@
-"""Faust, made to lose nothing. Every use of a private name of Faust or aiokafka is in this file.
+"""Faust, made to lose nothing. Every use of a private name of Faust or aiokafka is here or in `fetching`.
 
 Stock Faust makes an event of each message, commits offsets by itself, and drops what is in its queues
 during a rebalance. Here an event is a whole fetch, Faust commits nothing, and each fetch says from which
@@ -11,17 +11,18 @@ import sys
 import time
 from collections.abc import AsyncIterator, Awaitable, Coroutine, Iterable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Protocol, TypeVar
 
 import aiokafka
 import faust
 from aiokafka import TopicPartition, errors
-from aiokafka.consumer.fetcher import PartitionRecords
 from aiokafka.structs import OffsetAndMetadata
 from faust.transport.drivers import aiokafka as stock
 from faust.types import TP, Message
 
 from driftwarden.agents.cluster import Address, Bookmark, Fenced, Fetched
+from driftwarden.agents.fetching import Fetcher
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -31,20 +32,17 @@ _LASTING = (
     errors.TopicAuthorizationFailedError,
     errors.InconsistentGroupProtocolError,
     errors.InvalidSessionTimeoutError,
-    errors.CorruptRecordException,
-    errors.RecordTooLargeError,
-    errors.UnsupportedCodecError,
 )
-_SHORTEST_ROUND = 0.025  # seconds; a trickle of messages is cheaper in batches
-_LONGEST_POLL_MS = 200
-
-# The parser's own records have all that the stages read, and copying each costs a tenth of a JSON row's time.
-PartitionRecords._consumer_record = lambda _self, _partition, record: record  # type: ignore[method-assign]
+_SHORTEST_ROUND = 0.08  # seconds; a trickle of messages is far cheaper in batches
+INGEST = "ingest"
 
 
 class Reader(Protocol):
     def wanted(self) -> dict[Address, int]:
-        """The partitions to fetch now, each with its next offset. Called once a round."""
+        """The partitions to fetch now, each with its next offset."""
+
+    async def flush(self) -> None:
+        """Waits until Kafka has all results so far."""
 
     async def out_of_range(self, address: Address, offset: int) -> None: ...
 
@@ -71,17 +69,19 @@ def delivery_of(event: Any) -> Delivery:
 
 
 class _Listener(stock.ConsumerRebalanceListener):
+    _thread: "_Thread"
+
     async def on_partitions_assigned(self, assigned: Iterable[TopicPartition]) -> None:
-        """Holds each partition still, or aiokafka would start at the group's offset."""
-        consumer = self._thread._ensure_consumer()
-        for partition in assigned:
-            consumer.seek(partition, 0)
-            consumer.pause(partition)
+        self._thread.fetcher.hold(assigned)
         await super().on_partitions_assigned(assigned)
 
 
 class _Thread(stock.AIOKafkaConsumerThread):
     logger = _FAUST_LOG
+
+    @cached_property
+    def fetcher(self) -> Fetcher:
+        return Fetcher(self._ensure_consumer())
 
     def _create_worker_consumer(self, transport: Any) -> aiokafka.AIOKafkaConsumer:
         conf = self.app.conf
@@ -93,7 +93,6 @@ class _Thread(stock.AIOKafkaConsumerThread):
             enable_auto_commit=False,
             auto_offset_reset="none",
             isolation_level="read_committed",
-            fetch_max_wait_ms=_LONGEST_POLL_MS,
             session_timeout_ms=int(conf.broker_session_timeout * 1000),
             heartbeat_interval_ms=int(conf.broker_heartbeat_interval * 1000),
             rebalance_timeout_ms=int(conf.broker_rebalance_timeout * 1000),
@@ -109,7 +108,8 @@ class Consumer(stock.Consumer):
     logger = _FAUST_LOG
     RebalanceListener = _Listener
     app: "App"
-    _round_started = 0.0
+    _thread: _Thread
+    _next_round = 0.0
 
     def _new_consumer_thread(self) -> _Thread:
         return _Thread(self, loop=self.loop, beacon=self.beacon)
@@ -131,69 +131,55 @@ class Consumer(stock.Consumer):
         """The worker's watchdog does this."""
 
     async def getmany(self, timeout: float) -> AsyncIterator[tuple[TP, Message]]:
-        """One round: fetch, then hand the messages to each agent in turn and wait for it."""
-        reader = self.app.reader
-        tables = {table.reading: table.position for table in self.app.tables.values() if table.reading}
-        if not tables:
-            await asyncio.sleep(self._round_started + _SHORTEST_ROUND - time.monotonic())
-        self._round_started = time.monotonic()
-        wanted = reader.wanted() | tables
+        """One round. Unless there is a backlog, it takes new input all the way through the three agents."""
+        await asyncio.sleep(self._next_round - time.monotonic())
+        self._next_round = time.monotonic() + _SHORTEST_ROUND
+        for step in range(3):
+            tables = {table.reading: table.position for table in self.app.tables.values() if table.reading}
+            wanted = self.app.reader.wanted()
+            if step:
+                wanted = {
+                    at: offset for at, offset in wanted.items() if self.app.agent_of[at.topic] != INGEST
+                }
+            fetches, behind = await self._fetch(wanted | tables if self.flow_active else {})
+            for group in self._by_agent(fetches):
+                if not (message := self._carrier(group)):
+                    return
+                yield message.tp, message
+                await _finished(message.delivery)
+                group.clear()
+            if behind or tables:
+                self._next_round = time.monotonic() + (0 if behind else 0.01)
+            if behind or tables or not fetches:
+                return
+            await self.app.reader.flush()
+
+    async def _fetch(self, wanted: dict[Address, int]) -> tuple[list[Fetched], bool]:
         try:
-            work = self._fetch(wanted if self.flow_active else {}, 5 if tables else _LONGEST_POLL_MS)
-            fetches = await self._in_thread(work)
+            return await self._in_thread(self._thread.fetcher.fetch(wanted))
         except errors.OffsetOutOfRangeError as error:
             for partition, offset in error.args[0].items():
-                await reader.out_of_range(Address(*partition), offset)
-            return
-        except errors.KafkaError as error:
-            _raise_if_lasting(error)
-            return
-        groups: dict[object, list[Fetched]] = {}
-        for fetched in fetches:
-            groups.setdefault(self.app.agent_of.get(fetched.address.topic, fetched.address), []).append(
-                fetched
-            )
-        for group in groups.values():
-            first, delivery = group[0], Delivery(group)
-            tp = TP(*first.address)
-            if not self.flow_active or tp not in self.app.topics._tp_to_callback:
-                return
-            self._read_offset.clear()
-            if self._is_changelog_tp(tp):
-                self.app.tables.recovery.active_offsets[tp] = first.start - 1
-            message = _Carrier(*tp, first.end - 1, time.time(), 0, None, b"", b"", None, tp=tp)
-            message.delivery, message.generation_id = delivery, self.app.consumer_generation_id
-            yield tp, message
-            await _finished(delivery)
-            group.clear()
+                await self.app.reader.out_of_range(Address(*partition), offset)
+            return [], False
 
-    async def _fetch(self, wanted: dict[Address, int], wait_ms: int) -> list[Fetched]:
-        """Runs in the consumer's thread."""
-        client = self._client
-        client._fetcher._fetch_max_wait_ms = wait_ms
-        subscriptions = client._subscription
-        if subscriptions.reassignment_in_progress or not subscriptions.subscription.assignment:
-            return []
-        assignment = subscriptions.subscription.assignment
-        for partition in assignment.tps:
-            state, offset = assignment.state_value(partition), wanted.get(partition)
-            if offset is None:
-                state.pause()
-            else:
-                state.resume()
-                if state.position != offset:
-                    client.seek(partition, offset)
-        found = await client.getmany(timeout_ms=wait_ms if wanted else 0)
-        if not assignment.active:
-            return []
-        ends = {
-            address: assignment.state_value(address).position for address in wanted.keys() & assignment.tps
-        }
-        return [
-            Fetched(address, wanted[address], end, found.get(address, ()))
-            for address, end in ends.items()
-            if end != wanted[address]
-        ]
+    def _by_agent(self, fetches: list[Fetched]) -> Iterable[list[Fetched]]:
+        groups: dict[object, list[Fetched]] = {}
+        for one in fetches:
+            groups.setdefault(self.app.agent_of.get(one.address.topic, one.address), []).append(one)
+        return groups.values()
+
+    def _carrier(self, group: list[Fetched]) -> _Carrier | None:
+        """A message that Faust will not take for one that it has seen. None during a rebalance."""
+        first = group[0]
+        tp = TP(*first.address)
+        if not self.flow_active or tp not in self.app.topics._tp_to_callback:
+            return None
+        self._read_offset.clear()
+        if self._is_changelog_tp(tp):
+            self.app.tables.recovery.active_offsets[tp] = first.start - 1
+        message = _Carrier(*tp, first.end - 1, time.time(), 0, None, b"", b"", None, tp=tp)
+        message.delivery, message.generation_id = Delivery(group), self.app.consumer_generation_id
+        return message
 
     @property
     def generation(self) -> int:
@@ -209,7 +195,9 @@ class Consumer(stock.Consumer):
             if self._thread._consumer and self._thread._consumer._coordinator:
                 await self._in_thread(check())
         except errors.KafkaError as error:
-            _raise_if_lasting(error)
+            if isinstance(error, _LASTING):
+                raise
+            log.warning("joining the group again after %s", error)
 
     async def bookmarks(self, addresses: Iterable[Address]) -> dict[Address, Bookmark | None]:
         """Those that the group's committed offsets carry."""
@@ -250,12 +238,6 @@ class Consumer(stock.Consumer):
     async def leave(self) -> None:
         """Spares the other workers the wait for the session to time out."""
         await self._in_thread(self._client._coordinator._maybe_leave_group())
-
-
-def _raise_if_lasting(error: errors.KafkaError) -> None:
-    if isinstance(error, _LASTING):
-        raise error
-    log.warning("trying again after %s", error)
 
 
 async def _finished(delivery: Delivery) -> None:

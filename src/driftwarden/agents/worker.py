@@ -96,6 +96,10 @@ class Worker:
         self._health.progress("processing")
         return self._assignment.wanted()
 
+    async def flush(self) -> None:
+        for partition in list(self._assignment.partitions.values()):
+            await partition.flush()
+
     async def out_of_range(self, address: Address, offset: int) -> None:
         bookmark = (await self._cluster.bookmarks([address]))[address]
         if bookmark and bookmark.offset > offset:  # a successor has purged the log, and a rebalance is due

@@ -100,14 +100,11 @@ def seal(batch: Batch, sender: str = "", since: int = 0) -> list[bytes]:
     highest = int(np.concatenate(batch.positions).max(initial=-1)) if batch.positions else -1
     starts = range(0, len(whole), PIECE_BYTES)
     digest = hashlib.sha256(whole).digest() if len(starts) > 1 else b""
-    return [
-        _MAGIC
-        + bytes([VERSION])
-        + msgspec.msgpack.encode(
-            Envelope(sender, highest, since, digest, index, len(starts), whole[start : start + PIECE_BYTES])
-        )
-        for index, start in enumerate(starts)
-    ]
+    pieces = (whole[start : start + PIECE_BYTES] for start in starts)
+    envelopes = (
+        Envelope(sender, highest, since, digest, n, len(starts), one) for n, one in enumerate(pieces)
+    )
+    return [_MAGIC + bytes([VERSION]) + msgspec.msgpack.encode(envelope) for envelope in envelopes]
 
 
 def unseal(message: bytes) -> Envelope:

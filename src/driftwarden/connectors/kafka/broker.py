@@ -76,14 +76,14 @@ def local_broker(port: int, folder: Path, properties: Mapping[str, str] | None =
 def broker_process(
     port: int, folder: Path, properties: Mapping[str, str] | None = None
 ) -> Iterator[subprocess.Popen[bytes]]:
-    """`properties` add to the broker's own; their `listeners` come after the plain one on `port`."""
+    """`properties` go before the broker's own, and must keep a listener on `port`."""
     if _answers(port):
         raise UserError(f"port {port} is in use: stop what listens there, or choose another with --port")
     java = [_program("java"), *_JAVA_OPTIONS, "-cp", str(_libraries() / "*")]
     folder = Path(folder).resolve()
     folder.mkdir(parents=True, exist_ok=True)
     config, log = folder / "server.properties", folder / "broker.log"
-    config.write_text(_properties(port, folder, dict(properties or {})), encoding="utf-8")
+    config.write_text(_properties(port, folder, properties or {}), encoding="utf-8")
     with log.open("wb") as output:
         if not (folder / "data" / "meta.properties").exists():
             cluster = base64.urlsafe_b64encode(uuid.uuid4().bytes).decode().rstrip("=")
@@ -129,15 +129,14 @@ def missing_programs() -> list[str]:
     return [name for name in needed if not shutil.which(name)]
 
 
-def _properties(port: int, folder: Path, extra: dict[str, str]) -> str:
+def _properties(port: int, folder: Path, extra: Mapping[str, str]) -> str:
     controller = f"{HOST}:{free_port()}"
-    listeners = [f"PLAINTEXT://{HOST}:{port}", f"CONTROLLER://{controller}", extra.pop("listeners", "")]
     own = {
-        "listeners": ",".join(filter(None, listeners)),
+        "listeners": f"PLAINTEXT://{HOST}:{port},CONTROLLER://{controller}",
         "controller.quorum.voters": f"1@{controller}",
         "log.dirs": (folder / "data").as_posix(),
     }
-    return "".join(f"{key}={_escaped(value)}\n" for key, value in (SINGLE_NODE | own | extra).items())
+    return "".join(f"{key}={_escaped(value)}\n" for key, value in {**SINGLE_NODE, **own, **extra}.items())
 
 
 def _escaped(value: str) -> str:
