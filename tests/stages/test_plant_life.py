@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from driftwarden.errors import StateError
-from driftwarden.schemas.outputs import Alert, Reject
-from driftwarden.schemas.records import Command, Label, Rows
+from driftwarden.schemas.outputs import Alert, Reject, Status
+from driftwarden.schemas.records import BAD, Command, Label, Rows
 from driftwarden.schemas.times import SECOND, iso, to_micros
 from driftwarden.stages.drift.detection import DriftWatch
 from driftwarden.stages.faults.model import FaultModel
@@ -276,6 +276,23 @@ def test_changed_row_settings_apply_after_a_restart_or_are_refused():
     assert (again.of(Alert), again.status.rows) == ([], 2000)
     with pytest.raises(StateError, match=r"rows\.period has changed"):
         restarted(plant, rows={"period": "1min"})
+
+
+@pytest.mark.parametrize("gone", [slice(1, None), slice(None)], ids=["most", "all"])
+def test_when_many_tags_go_bad_the_status_says_so_and_nothing_drifts(gone):
+    values = noise(1500, 200)
+    values[1000:, gone] = BAD
+    plant = run(wide(values))
+    assert (plant.steps(), plant.status.state) == ([("sensor", "raised")], "sensor")
+    assert ("no tag is left" in plant.status.message) == (gone == slice(None))
+
+
+def test_a_slow_asset_beside_a_fast_one_has_its_own_clock():
+    slow = pieces(wide(noise(600), 600 * np.arange(600) - 10**7, asset="tank"), range(0, 600, 50))
+    fast = pieces(wide(noise(600)), range(0, 600, 50))
+    plant = run(*(block for turn in zip(fast, slow, strict=True) for block in turn))
+    assert not plant.of(Alert)
+    assert [(status.rows, status.dropped) for status in plant.of(Status)[-2:]] == [(600, {})] * 2
 
 
 def test_an_empty_block_is_nothing():

@@ -8,7 +8,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
-from scipy import fft
+import scipy  # which loads `fft` on first use
 
 BAND_EDGES = (
     *(10, 20, 40, 80, 160, 320, 640, 905),
@@ -52,7 +52,7 @@ def summarise(block: np.ndarray, rate: float) -> tuple[np.ndarray, np.ndarray]:
     plan, fade = _plan(count, rate), _fade(count)
     faded = block - np.float32(block.sum(dtype=float) / count)
     faded *= fade.shape
-    spectrum = fft.rfft(faded, norm="forward")
+    spectrum = scipy.fft.rfft(faded, norm="forward")
     power = np.square(np.abs(spectrum), dtype=float) * (2 / fade.means[1])
     summary["bands"] = np.nan
     if len(plan.edges) > 1:
@@ -64,7 +64,7 @@ def summarise(block: np.ndarray, rate: float) -> tuple[np.ndarray, np.ndarray]:
 
     main = spectrum[: plan.main.stop].copy()
     main[: plan.main.start] = 0
-    signal = fft.irfft(main, plan.main_count, norm="forward").astype(float)
+    signal = scipy.fft.irfft(main, plan.main_count, norm="forward").astype(float)
     size, square = np.abs(signal), signal * signal
     moments = size.sum(), square.sum(), (square * signal).sum(), (square * square).sum()
     summary["moments"] = moments / (plan.main_count * fade.means)
@@ -75,7 +75,9 @@ def summarise(block: np.ndarray, rate: float) -> tuple[np.ndarray, np.ndarray]:
     summary["envelopes"] = np.nan
     for index, (bins, oversampling) in enumerate(plan.envelopes):
         fade = _fade(points * oversampling)
-        square = np.square(np.abs(fft.ifft(spectrum[bins], len(fade.shape), norm="forward")), dtype=float)
+        square = np.square(
+            np.abs(scipy.fft.ifft(spectrum[bins], len(fade.shape), norm="forward")), dtype=float
+        )
         mean = square.sum() / (len(square) * fade.means[1])
         summary["envelopes"][index] = mean, (square * square).sum() / (len(square) * fade.means[3])
         square -= mean * fade.squared

@@ -4,7 +4,7 @@ import math
 from itertools import pairwise
 
 import numpy as np
-from scipy import fft
+import scipy  # which loads `fft` on first use
 
 from driftwarden.models.vibration.blocks import BAND_EDGES
 from driftwarden.schemas.geometry import Geometry
@@ -61,7 +61,7 @@ def _spectrum(envelope: np.ndarray, level: float) -> np.ndarray:
     """The power of the modulation, relative to the envelope's mean."""
     if np.isnan(level):
         return np.full(len(envelope) // 2 + 1, np.nan)
-    return np.square(np.abs(fft.rfft(envelope, norm="forward")), dtype=float) / level**2
+    return np.square(np.abs(scipy.fft.rfft(envelope, norm="forward")), dtype=float) / level**2
 
 
 def _prominence(spectrum: np.ndarray, place: float) -> float:

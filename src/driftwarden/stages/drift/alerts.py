@@ -28,7 +28,8 @@ def clear(episodes: Episodes, event: DriftEvent, time: int, accepted_by: str) ->
 
 def _changes(event: DriftEvent) -> list[TagChange]:
     return [
-        TagChange(tag.name, _finite(tag.baseline), _finite(tag.value), tag.direction) for tag in event.tags
+        TagChange(str(tag.name), _finite(tag.baseline), _finite(tag.value), tag.direction)
+        for tag in event.tags
     ]
 
 

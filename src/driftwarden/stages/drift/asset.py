@@ -217,7 +217,7 @@ class AssetWatch:
             rows=self._rows,
             dropped={reason: count for reason, count in dropped.items() if count},
             masked=self._sensors.masked,
-            accuracy=self._forest and self._forest.accuracy,
+            accuracy=self._forest.accuracy if self._forest else None,
             watched_since=self._watched_since,
         )
 

@@ -72,7 +72,7 @@ class SensorWatch:
     def _configure(self) -> None:
         watch, rows, baseline = self._watch, self._settings.rows, self._settings.drift.baseline
         watch["learn_rows"] = max(self._learn_rows, _LEAST_LEARNED)
-        start, duration = baseline and baseline.start, (baseline and baseline.duration) or 0
+        start, duration = baseline.start if baseline else None, (baseline and baseline.duration) or 0
         watch["learn_time"], watch["learn_until"] = (
             (duration, NEVER) if start is None else (0, start + duration)
         )
@@ -96,7 +96,8 @@ class SensorWatch:
         tags["announced"][flagged] = 1
         changes = [self._change(tag) for tag in flagged[:_MOST_NAMED]]
         named = some_of([_describe(change) for change in changes], len(flagged))
-        rest = "no tag is left to watch" if len(flagged) == len(tags) else "the other tags are still watched"
+        working = np.count_nonzero(tags["low"] <= tags["high"])
+        rest = "no tag is left to watch" if len(flagged) == working else "the other tags are still watched"
         since = np.where(tags["flag"] == health.MISSING, tags["sent_time"], tags["changed_time"])
         message = f"Sensor trouble: {named}; {rest}."
         if sum(change.value == 0 for change in changes) > 1:
