@@ -40,11 +40,18 @@ model.calibrate(X[cut:], y[cut:])
 PRODUCER = """
 import json, sys, polars
 from confluent_kafka import Producer
-producer = Producer({"bootstrap.servers": sys.argv[2], "enable.idempotence": True, "queue.buffering.max.messages": 0})
+options = {"enable.idempotence": True, "queue.buffering.max.messages": 0}
+producer = Producer({"bootstrap.servers": sys.argv[2], **options})
 for row in polars.read_csv(sys.argv[1]).iter_rows(named=True):
     message = {"asset": row.pop("asset"), "time": row.pop("time"), "values": row}
     producer.produce("driftwarden.sensors", json.dumps(message), message["asset"])
 producer.flush()
+"""
+BETWEEN = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss)
 """
 LIBRARIES = "import numba, polars; numba.njit(lambda: 0)()"
 SHAPES = (  # assets, rows of each, tags
@@ -65,12 +72,8 @@ class Cost(NamedTuple):
 
 def cost(*command, **variables):
     """Through a small go-between, since a child's peak memory starts from that of its parent."""
-    between = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True, stdout=subprocess.DEVNULL);"
-        "used = resource.getrusage(resource.RUSAGE_CHILDREN); print(used.ru_utime + used.ru_stime, used.ru_maxrss)"
-    )
     start = time.perf_counter()
-    words = [sys.executable, "-S", "-c", between, *map(str, command)]
+    words = [sys.executable, "-S", "-c", BETWEEN, *map(str, command)]
     cpu, kilobytes = subprocess.check_output(words, env=os.environ | variables).split()
     return Cost(time.perf_counter() - start, float(cpu), int(kilobytes) / 1024)
 
@@ -122,6 +125,7 @@ def runs(folder):
     table(
         "run",
         "From a CSV file to alerts and the report, with sensor checks and a baseline fitted for each asset. "
+        "Past 48 assets a run starts a process for each core, and peak memory is that of the largest. "
         "The peer reads the file with polars and only runs river's ADWIN on each tag.",
         ["Assets", "Rows each", "Tags", *_HEADER],
         lines,
@@ -137,7 +141,8 @@ def training(folder):
         lines.append([classes, rows, *_beside(ours, peer)])
     table(
         "train",
-        "50 tags. The peer fits and calibrates crepes on a forest of 100 trees; it is left out where it takes minutes.",
+        "50 tags. The peer fits and calibrates crepes on a forest of 100 trees; "
+        "it is left out where it takes minutes.",
         ["Classes", "Rows each", *_HEADER],
         lines,
     )
@@ -152,7 +157,8 @@ def replays(folder):
             lines.append([assets, rows, *_beside(ours, cost(sys.executable, "-c", PRODUCER, path, brokers))])
     table(
         "replay",
-        "50 tags, flat out, to a local Apache Kafka. The peer is a confluent-kafka loop that sends each row as JSON.",
+        "50 tags, flat out, to a local Apache Kafka. "
+        "The peer is a confluent-kafka loop that sends each row as JSON.",
         ["Assets", "Rows each", *_HEADER],
         lines,
     )

@@ -4,6 +4,11 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+from driftwarden.cli import ONE_THREAD
+
+# As the command line sets it before numpy loads, so that a run in this process equals a worker's.
+os.environ.update(ONE_THREAD)
+
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=50, database=None)
 settings.load_profile("seeded")
 

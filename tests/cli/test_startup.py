@@ -11,7 +11,8 @@ from driftwarden.cli import COMMANDS, main
 for command in COMMANDS:
     with contextlib.suppress(SystemExit):
         main([command, "--help"])
-print("loaded:", *sorted({"numba", "faust", "numpy", "scipy", "polars", "confluent_kafka"} & set(sys.modules)))
+heavy = {"numba", "faust", "numpy", "scipy", "polars", "confluent_kafka"}
+print("loaded:", *sorted(heavy & set(sys.modules)))
 """
 
 

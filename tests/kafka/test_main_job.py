@@ -58,7 +58,8 @@ def test_tennessee_eastman_fault_1_is_found_and_named(kafka, start_worker, data,
 def test_a_simulated_fault_is_found_and_named(kafka, start_worker, tmp_path):
     scenario, model = tmp_path / "scenario.toml", str(tmp_path / "plant.model")
     scenario.write_text(
-        'seed = 5\n[[machines]]\nkind = "tep"\nname = "plant"\nlength = 960\ndrifts = [{at = 160, fault = "idv1"}]'
+        'seed = 5\n[[machines]]\nkind = "tep"\nname = "plant"\n'
+        'length = 960\ndrifts = [{at = 160, fault = "idv1"}]'
     )
     main(["simulate", str(scenario), "--out", str(tmp_path / "plant.csv")])
     main(["simulate", "tep", "--training", "--out", str(tmp_path / "training.csv")])

@@ -11,6 +11,8 @@ from importlib import import_module
 
 from driftwarden.errors import UserError
 
+# The matrices are small, and results must not depend on the number of threads.
+ONE_THREAD = dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1")
 COMMANDS = {
     "demo": "run the whole pipeline on simulated machines",
     "inspect": "say how a file or topic is read, and audit each tag",
@@ -38,10 +40,7 @@ class _Version(argparse.Action):
 
 
 def main(words: Sequence[str] | None = None) -> None:
-    # The matrices are small, and results must not depend on the number of threads.
-    os.environ.update(
-        dict.fromkeys(("OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "VECLIB_MAXIMUM_THREADS"), "1")
-    )
+    os.environ.update(ONE_THREAD)
     words = sys.argv[1:] if words is None else words
     parser = argparse.ArgumentParser(
         prog="driftwarden",

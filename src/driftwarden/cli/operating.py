@@ -19,7 +19,9 @@ if TYPE_CHECKING:
 
 def add_command_options(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--by", metavar="NAME", help="who gives the command (default: your user name)")
-    parser.add_argument("--note", default="", metavar="TEXT", help="why, for the record on the commands topic")
+    parser.add_argument(
+        "--note", default="", metavar="TEXT", help="why, for the record on the commands topic"
+    )
     add_kafka_options(parser)
     add_config_option(parser)
 

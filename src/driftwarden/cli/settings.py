@@ -51,7 +51,7 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
         "--baseline",
         dest="set:drift.baseline",
         metavar="N",
-        help="each asset's first N rows, or a duration such as 30d, count as healthy "
+        help="what counts as healthy: each asset's first N rows, a duration such as 30d, or START..END "
         "(default: the model's healthy rows, or else 500 rows)",
     )
 

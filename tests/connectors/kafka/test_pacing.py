@@ -37,7 +37,10 @@ def test_rows_leave_at_their_recorded_pace_across_blocks(speed):
 
 
 def test_recordings_of_different_years_play_side_by_side():
-    assert departures([block("a", [0, 2, 4]), block("b", [10**9, 10**9 + 3])]) == {"a": [0, 2, 4], "b": [0, 3]}
+    assert departures([block("a", [0, 2, 4]), block("b", [10**9, 10**9 + 3])]) == {
+        "a": [0, 2, 4],
+        "b": [0, 3],
+    }
 
 
 def test_late_rows_keep_their_place_and_do_not_shift_the_rest():

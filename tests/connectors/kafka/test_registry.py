@@ -40,7 +40,9 @@ def registry():
 
 
 def settings(registry, **more):
-    return KafkaSettings(namespace="ns", output_format="avro", registry=RegistrySettings(registry.url, **more))
+    return KafkaSettings(
+        namespace="ns", output_format="avro", registry=RegistrySettings(registry.url, **more)
+    )
 
 
 def confluent_writes(registry, schema=READING, datum=DATUM, **conf):
@@ -73,7 +75,9 @@ def test_a_schema_can_refer_to_another(registry):
     outer = {"type": "record", "name": "Envelope", "fields": [{"name": "after", "type": "plant.Reading"}]}
     references = [{"name": "plant.Reading", "subject": "plant-value", "version": 1}]
     registry.add("outer", json.dumps(outer), references=references)
-    found = through(GATEWAY | {"items": "after"}, b"\0\0\0\0\2" + body, lookup=schema_lookup(settings(registry)))
+    found = through(
+        GATEWAY | {"items": "after"}, b"\0\0\0\0\2" + body, lookup=schema_lookup(settings(registry))
+    )
     assert found == (EXPECTED, [])
 
 
@@ -104,14 +108,18 @@ def test_a_schema_that_is_unknown_or_not_avro_makes_rejects(registry):
     registry.add("broken", '{"type": "nonsense"}')
     sent = [b"\0\0\0\0%cx" % id for id in (1, 2, 9, 9)]
     _, reasons = through(GATEWAY, *sent, lookup=schema_lookup(settings(registry)))
-    for words, reason in zip(["only Avro", "not valid Avro", "no schema 9", "no schema 9"], reasons, strict=True):
+    for words, reason in zip(
+        ["only Avro", "not valid Avro", "no schema 9", "no schema 9"], reasons, strict=True
+    ):
         assert words in reason
     assert len(registry.requests) == 3
 
 
 def test_confluents_deserializer_reads_our_outputs_even_if_they_are_written_in_an_outage(registry):
     encode = output_encoder(settings(registry))
-    assert set(registry.subjects) == {f"ns.{name}-value" for name in ("alerts", "diagnoses", "status", "rejects")}
+    assert set(registry.subjects) == {
+        f"ns.{name}-value" for name in ("alerts", "diagnoses", "status", "rejects")
+    }
     registry.fault = (503, "")
     values = [encode(record) for record in OUTPUTS.values()]
     registry.fault = None
