@@ -119,6 +119,6 @@ def test_a_run_that_fails_leaves_the_earlier_results_whole(tmp_path):
 
 def test_a_model_does_not_learn_the_classes_from_running_hours(tmp_path):
     labels = np.where(np.arange(2000) >= 1000, "leak", "normal")
-    path = export(tmp_path / "a.csv", leaking(0, end=2000), label=labels, hours=np.arange(2000) // 60)
+    path = export(tmp_path / "a.csv", leaking(0, end=2000), label=labels, runtime=np.arange(2000) // 60)
     main(["train", path, "--out", str(tmp_path / "model")])
-    assert "hours" not in load_model(tmp_path / "model").tags
+    assert set(load_model(tmp_path / "model").tags) == {"flow", "pressure", "current", "heat"}

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from driftwarden.errors import StateError
-from driftwarden.schemas.outputs import Alert, Reject, Status
+from driftwarden.schemas.outputs import Alert, Diagnosis, Reject, Status
 from driftwarden.schemas.records import BAD, Command, Label, Rows
 from driftwarden.schemas.times import SECOND, iso, to_micros
 from driftwarden.stages.drift.detection import DriftWatch
@@ -200,6 +200,41 @@ def test_a_baseline_can_be_a_stretch_in_the_middle():
     samples, baseline = wide(leaking_twice()), {"baseline": f"{iso(at(600))}..{iso(at(1500))}"}
     assert "Waiting for the baseline" in run(pieces(samples, [400])[0], drift=baseline).status.message
     assert run(*pieces(samples, [400, 700]), drift=baseline, restart=True).steps() == EPISODE
+
+
+def test_an_asset_added_after_the_given_baseline_takes_one_as_long():
+    plant = run(wide(noise(1000)), drift={"baseline": f"{iso(at(-5000))}..{iso(at(-4400))}"})
+    assert to_micros(plant.status.watched_since) == at(600)
+    assert says(plant, f"so it began at {iso(at(0))}")
+
+
+def test_an_episode_that_keeps_changing_has_few_updates():
+    values = noise(30_000)
+    values[1000:] += np.repeat(np.random.default_rng(0).choice([-20, 20], (58, 4)), 500, axis=0)
+    plant = run(wide(values))
+    assert plant.steps() == [("drift", "raised")]
+    assert len(plant.of(Alert)) <= 12
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_with_every_trouble_at_once_cuts_and_restarts_change_nothing(seed):
+    rng = np.random.default_rng(seed)
+    values, steps = noise(3000, 5, seed), np.ones(3000)
+    for trouble in (np.nan, BAD, -9999, 0, None, None, None):
+        part = values[rng.integers(2900) :, rng.integers(5)][: rng.integers(1, 500)]
+        part[:] = part + 8 if trouble is None else trouble
+    values[: rng.integers(1500), 4] = np.nan
+    steps[rng.integers(3000, size=5)] = rng.choice([100, 5000, -50, -3000, 1e7], 5)
+    samples, whole, cut = wide(values, np.cumsum(steps)), Plant(), Plant(restart=True)
+    for block in pieces(samples, rng.integers(1, 3000, 6)):
+        start, end = sorted(rng.choice(samples.times, 2).tolist())
+        label = Label("pump", f"wo-{rng.integers(3)}", [None, "normal", "leak"][rng.integers(3)], start, end)
+        command = Command("pump", ["accept", "undo_accept"][rng.integers(2)], 0)
+        whole.send(block, label, command)
+        cut.send(*pieces(block, rng.integers(1, 500, 3)), label, command)
+    assert cut.finish().of(Alert | Diagnosis) == whole.finish().of(Alert | Diagnosis) != []
+    assert cut.of(Reject) == whole.of(Reject)
+    assert not any("defect" in reject.reason for reject in whole.of(Reject))
 
 
 @pytest.fixture(scope="module")

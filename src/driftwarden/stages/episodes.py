@@ -6,6 +6,8 @@ from driftwarden.schemas.outputs import Alert, DriftType, Kind, Step, stable_id
 from driftwarden.schemas.state import State
 from driftwarden.schemas.times import to_datetime
 
+_FREE_UPDATES = 3
+
 
 class Episodes:
     def __init__(self, asset: str, kind: Kind, severity: int) -> None:
@@ -14,16 +16,23 @@ class Episodes:
         self.onset = 0
         self.last_time = 0
         self._steps_then: list[str] = []
+        self._raised = self._updates = 0
 
     @property
     def is_open(self) -> bool:
         return self._episode is not None
+
+    def may_report(self, time: int) -> bool:
+        """After its first few updates, an episode gets another only once it has lasted twice as long."""
+        doubled = time - self._raised >= 2 * (self.last_time - self._raised)
+        return not self.is_open or self._updates < _FREE_UPDATES or doubled
 
     def report(
         self, time: int, onset: int, message: str, drift_type: DriftType | None = None, **fields: Any
     ) -> Alert:
         """Raises an episode, or updates the open one. `fields` are those of `Alert`."""
         step: Step = "updated" if self.is_open else "raised"
+        self._raised, self._updates = (self._raised, self._updates + 1) if self.is_open else (int(time), 0)
         self.onset = int(onset)
         return self._alert(step, int(time), message, drift_type, fields)
 
@@ -62,8 +71,10 @@ class Episodes:
             "onset": self.onset,
             "last_time": self.last_time,
             "steps_then": self._steps_then,
+            "course": [self._raised, self._updates],
         }
 
     def restore(self, state: State) -> None:
         self._episode, self.onset = state["episode"], state["onset"]
+        self._raised, self._updates = state["course"]
         self.last_time, self._steps_then = state["last_time"], list(state["steps_then"])

@@ -37,7 +37,7 @@ class Baseline:
         else:
             self.duration = Duration.parse(text)
         if (self.rows or self.duration or 0) <= 0:
-            raise ValueError("a baseline needs rows")
+            raise ValueError("a baseline needs rows, or an end after its start")
 
 
 class OffCondition(Section, frozen=True):

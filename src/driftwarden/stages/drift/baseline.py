@@ -47,6 +47,8 @@ class BaselineCollector:
         if first == len(rows.times):
             return False
         if self._store is None:
+            if rows.times[first] > self._start + self._duration:  # as for an asset that was added later
+                self._start = int(rows.times[first])
             self._width = len(rows.tags)
             self._store = self._new_store()
         values = np.zeros((len(rows.times), 1 + len(rows.tags)))
@@ -73,6 +75,12 @@ class BaselineCollector:
             f"the baseline has {self._rows:,} rows, and {tags:,} tags need {needed:,}: "
             f"the next {needed - self._rows:,} rows count as healthy too"
         )
+
+    @property
+    def moved_start(self) -> int | None:
+        """Where it began instead, if the asset had no rows in the stretch that was given."""
+        given = self._given.start if self._given else None
+        return None if given in (None, self._start) else self._start
 
     @property
     def is_short(self) -> bool:

@@ -139,6 +139,8 @@ class DriftWatch:
                 int(healthy.times[0]), int(healthy.times[-1]), faults if is_clean else []
             )
             self._remark_on_change(watched)
+            if (start := collector.moved_start) is not None:
+                self._remarks.append(f"The baseline's stretch had no rows, so it began at {iso(start)}.")
         return None
 
     def _hold_back_slow_tags(self, healthy: Rows) -> None:
@@ -194,6 +196,8 @@ class DriftWatch:
         others = [other for other in self._open if other != index]
         if event.state != "cleared":
             self._open = [*others, index]
+            if not self.episodes.may_report(time):
+                return []
             onset = event.onset_time or 0
             return [
                 alerts.report(
@@ -211,7 +215,8 @@ class DriftWatch:
     def notes(self) -> list[str]:
         if not self.detectors:
             return [(self._collector or self._new_collector()).progress(), *self._remarks]
-        notes = [*self._remarks, *dict.fromkeys(note for own in self.detectors for note in own.notes())]
+        notes = [note for index in dict.fromkeys([0, *self._open]) for note in self.detectors[index].notes()]
+        notes = self._remarks + notes
         if self._counters:
             notes.append(f"Not watched, as they only count up: {some_of(self._counters)}.")
         if self._new_tags:

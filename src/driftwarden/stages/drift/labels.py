@@ -20,6 +20,7 @@ MOST_LABELS = 10_000
 _PAGE_ROWS = 64
 _IN_EPISODE, _LABELLED = 16, 64  # weights in the history: labels are mostly about episodes
 _PLAIN = np.zeros(0, np.int64)
+_MAY_BE = "the asset was off or silent, or drift.history_kib is too small"
 _BASELINE = "baseline"
 _MOST_ACCEPTED = 8
 
@@ -195,7 +196,7 @@ class LabelBook:
         span = f"the rows kept run from {iso(kept[0].times[0])} to {iso(now)}"
         if (label.start is not None and label.start > now) or (label.end or now) < kept[0].times[0]:
             return span
-        return f"{span}, but none falls in its range (drift.history_kib sets how many are kept)"
+        return f"{span}, but none falls in its range: {_MAY_BE}"
 
     def state(self) -> State:
         return {

@@ -73,9 +73,7 @@ class SensorWatch:
         watch, rows, baseline = self._watch, self._settings.rows, self._settings.drift.baseline
         watch["learn_rows"] = max(self._learn_rows, _LEAST_LEARNED)
         start, duration = baseline.start if baseline else None, (baseline and baseline.duration) or 0
-        watch["learn_time"], watch["learn_until"] = (
-            (duration, NEVER) if start is None else (0, start + duration)
-        )
+        watch["learn_time"], watch["learn_until"] = duration, NEVER if start is None else start + duration
         self._tags["ignored"] = [not rows.wants(name) for name in self._names]
         watch["max_age"] = rows.max_age or 0
         watch["off_tag"] = -1
