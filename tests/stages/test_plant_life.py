@@ -6,7 +6,7 @@ import pytest
 from driftwarden.errors import StateError
 from driftwarden.schemas.outputs import Alert, Diagnosis, Reject, Status
 from driftwarden.schemas.records import BAD, Command, Label, Rows
-from driftwarden.schemas.times import SECOND, iso, to_micros
+from driftwarden.schemas.times import SECOND, UNDATED, iso, to_micros
 from driftwarden.stages.drift.detection import DriftWatch
 from driftwarden.stages.faults.model import FaultModel
 from driftwarden.stages.faults.settings import DiagnosisSettings
@@ -254,6 +254,12 @@ def test_a_model_of_another_pace_or_other_tags_is_no_baseline(model, samples, wo
     plant = run(samples, model=model)
     assert plant.status.state == "learning"
     assert says(plant, words)
+
+
+def test_a_recording_without_dates_takes_the_models_baseline_at_any_period(model):
+    samples = wide(noise(100), 180 * np.arange(100))
+    samples.times += UNDATED - at(0)
+    assert run(samples, model=model).status.state == "healthy"
 
 
 def test_an_accept_that_has_to_wait_still_teaches_the_model(model):

@@ -16,7 +16,7 @@ from driftwarden.models.cdmp.events import DriftEvent
 from driftwarden.schemas.outputs import Alert, Reject
 from driftwarden.schemas.records import Command, Record, Rows
 from driftwarden.schemas.state import State
-from driftwarden.schemas.times import Duration, iso
+from driftwarden.schemas.times import DAY, UNDATED, Duration, iso
 from driftwarden.stages.drift import alerts
 from driftwarden.stages.drift.baseline import BaselineCollector
 from driftwarden.stages.drift.labels import LabelBook
@@ -59,7 +59,7 @@ class DriftWatch:
         """How many of these rows `process` may be given next."""
         if len(rows.tags) != len(self._tags):
             if not self._tags:
-                self._adopt_model_baseline(rows.tags, period)
+                self._adopt_model_baseline(rows, period)
             self._sort_tags(rows.tags)
         end = len(rows.times) if self.accepting is None else 1
         if self._new_tags and not self._collector and len(self.detectors) < _MOST_DETECTORS:
@@ -76,13 +76,15 @@ class DriftWatch:
     def _new_collector(self) -> BaselineCollector:
         return BaselineCollector(self._asset, self._settings.baseline, is_first=not self.detectors)
 
-    def _adopt_model_baseline(self, tags: tuple[str, ...], period: int) -> None:
+    def _adopt_model_baseline(self, rows: Rows, period: int) -> None:
         healthy = self._model_healthy
         if healthy is None or len(healthy.times) < 2:
             return
         trained = Duration(max(int(np.quantile(np.diff(healthy.times), 0.25)), 1))
-        shared = len(set(healthy.tags) & set(tags))
-        if not 1 / _OTHER_PACE <= period / trained <= _OTHER_PACE:
+        shared = len(set(healthy.tags) & set(rows.tags))
+        # A recording without dates may have been given any period.
+        dated = not any(0 <= own.times[0] - UNDATED < 365 * DAY for own in (healthy, rows))
+        if dated and not 1 / _OTHER_PACE <= period / trained <= _OTHER_PACE:
             problem = f"its rows were {trained} apart, and the asset's are {Duration(period)} apart"
         elif shared < _SHARED_TAGS * len(healthy.tags):
             problem = f"the asset has {shared} of its {len(healthy.tags)} tags"
