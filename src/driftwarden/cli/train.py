@@ -33,8 +33,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from driftwarden.cli.recordings import recordings
     from driftwarden.cli.lines import printable
+    from driftwarden.cli.recordings import recordings
 
     settings = load_settings(args)
     if any(path and args.out.resolve() == path.resolve() for path in (*args.files, args.labels, args.config)):
@@ -46,9 +46,9 @@ def main(args: argparse.Namespace) -> None:
 def train(records: Iterable["Input | Reject"], settings: Settings, out: Path) -> "FaultModel":
     from tqdm import tqdm
 
+    from driftwarden.cli.lines import printable
     from driftwarden.cli.recordings import progress_bar
     from driftwarden.cli.results import describe_reject
-    from driftwarden.cli.lines import printable
     from driftwarden.schemas.outputs import Reject
     from driftwarden.stages.faults.model import FaultModel
     from driftwarden.stages.rows.recorded import labelled_runs
