@@ -83,9 +83,13 @@ class StagePartition(Partition):
         for key, items in chains.items():
             try:
                 state = self._snapshots.read_state(key, items)
-                self._inbox.restore(state) if key == INBOX else self.stage.restore(key, state)
+                if key == INBOX:
+                    self._inbox.restore(state)
+                else:
+                    self.stage.restore(key, state)
             except StateError as error:
-                self._lose(f"the saved state of {key or 'the inbox'!r} cannot be used ({error})", _RELEARN)
+                cause = str(error).removeprefix(f"asset {key}: ")
+                self._lose(f"the saved state of {key or 'the inbox'!r} cannot be used ({cause})", _RELEARN)
                 self._snapshots.forget(key)
             await self._let_others_run()
 
@@ -105,7 +109,10 @@ class StagePartition(Partition):
                 onward = [one for one in results if not isinstance(one, self._published)]
                 outbox.add_results(onward, message.offset, self.address.partition, site.partitions)
                 oldest = oldest or since
-                site.metrics.count_latency(since) if self._is_replay else site.metrics.count_input(records)
+                if self._is_replay:
+                    site.metrics.count_latency(since)
+                else:
+                    site.metrics.count_input(records)
             log = site.topics.diagnosis_log
             await self._send([*(Outgoing(log, value, to) for to, value in outbox.messages(oldest)), *outputs])
 

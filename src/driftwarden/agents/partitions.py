@@ -202,4 +202,4 @@ def out_of_range(offset: int, first: int, end: int) -> str:
 
 
 def loss(address: Address, problem: str, consequence: str) -> StateError:
-    return StateError(f"{address}: {problem}. Start the workers once with --accept-loss to {consequence}")
+    return StateError(f"{address}: {problem}. Start a worker once with --accept-loss to {consequence}")
