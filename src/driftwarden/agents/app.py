@@ -12,6 +12,7 @@ from driftwarden.connectors.kafka.clients import tls_context
 from driftwarden.connectors.kafka.settings import KafkaSettings
 from driftwarden.connectors.kafka.topics import Topics
 from driftwarden.schemas.times import SECOND
+from driftwarden.stages.relay import partition_of
 
 _RAW: dict[str, Any] = {"key_type": bytes, "value_type": bytes}
 
@@ -33,6 +34,7 @@ def build_app(
         broker_heartbeat_interval=min(1, settings.session_timeout / SECOND / 4),
         broker_rebalance_timeout=60,
         broker_request_timeout=90,
+        producer_partitioner=_partitioner,
         producer_max_batch_size=256 << 10,
         producer_max_request_size=8 << 20,
         key_serializer="raw",
@@ -70,6 +72,11 @@ def build_app(
         changelog = app.topic(topic, acks=False, allow_empty=True, **_RAW)
         app.Table(topic, changelog_topic=changelog, **_RAW)
     return app
+
+
+def _partitioner(key: bytes | None, partitions: Sequence[int], _available: Sequence[int]) -> int:
+    """As Kafka's own, but it remembers each asset's hash."""
+    return partition_of(key.decode(), len(partitions)) if key else 0
 
 
 def _credentials(kafka: KafkaSettings) -> Any:

@@ -254,6 +254,10 @@ async def _finished(delivery: Delivery) -> None:
 class _Producer(stock.Producer):
     logger = _FAUST_LOG
 
+    @property
+    def client(self) -> aiokafka.AIOKafkaProducer:
+        return self._ensure_producer()
+
     def _settings_extra(self) -> dict[str, Any]:
         return {"acks": "all", "enable_idempotence": True, "retry_backoff_ms": 250}
 
@@ -312,6 +316,7 @@ class App(faust.App):
     consumer: Consumer
     topics: Any
     tables: Any
+    producer: _Producer
 
     def _new_transport(self) -> _Transport:
         return _Transport(self.conf.broker, self)

@@ -11,7 +11,6 @@ from typing import Any, TypeVar
 import confluent_kafka
 from aiokafka.errors import InvalidSessionTimeoutError, KafkaError, KafkaTimeoutError
 from confluent_kafka import KafkaException, TopicCollection, TopicPartition
-from faust.exceptions import ProducerSendError
 
 from driftwarden.agents.cluster import Address, Bookmark, Outgoing
 from driftwarden.agents.driver import App, Table
@@ -39,8 +38,8 @@ class LiveCluster:
     async def send(self, message: Outgoing) -> Awaitable[object]:
         topic, value, partition, key, headers = message
         try:
-            return await self._app.producer.send(topic, key, value, partition, None, headers)
-        except ProducerSendError as error:
+            return await self._app.producer.client.send(topic, value, key, partition, None, headers)
+        except KafkaError as error:
             raise refused(topic, error) from error
 
     def store(self, table: Address, key: str, value: bytes | None) -> Awaitable[object]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
 
-from driftwarden.schemas.outputs import Reject
+from driftwarden.schemas.outputs import Alert, Diagnosis, Reject, Status
 from driftwarden.schemas.records import Output, Record, Samples, Waveform
 
 _LATENCIES = (0.025, 0.05, 0.1, 0.15, 0.25, 0.5, 1, 2.5, 10, 60, 600)
@@ -32,15 +32,17 @@ class Metrics:
         self.assets = Gauge("assets", "Assets on this worker", **own)
         self.partitions = Gauge("partitions", "Partitions of the drift stage on this worker", **own)
         self.ready = Gauge("ready", "1 if the worker has loaded its partitions and makes progress", **own)
+        self._sent: dict[type, Counter] = {Reject: self.rejects}
+        self._sent |= {
+            kind: self.outputs.labels(kind.__name__.lower()) for kind in (Alert, Diagnosis, Status)
+        }
 
     def count_input(self, records: Iterable[Record]) -> None:
         self.rows.inc(sum(len(one.times) for one in records if type(one) is Samples))
         self.waveform_samples.inc(sum(len(one.samples) for one in records if type(one) is Waveform))
 
     def count_output(self, record: Output) -> None:
-        (
-            self.rejects if isinstance(record, Reject) else self.outputs.labels(type(record).__name__.lower())
-        ).inc()
+        self._sent[type(record)].inc()
 
     def count_latency(self, since_ms: int) -> None:
         if since_ms > 0:
