@@ -45,10 +45,16 @@ def test_a_step_is_one_episode_that_names_its_tag(kind):
 @pytest.mark.parametrize(("baseline", "tags"), [(32, 1), (50, 1), (150, 52), (72, 1000)])
 def test_short_baselines_are_quiet_and_see_a_large_step(baseline, tags):
     rows = correlated(3, baseline + 700, tags, 0.5)
-    rows[-200:, 0] += 12
+    rows[-200:, 0] += 20
     result = watched(rows, baseline)
     assert not result.active[:500].any() and result.active[520:].all()
     assert result.events[-1].tags[0].name == 0
+
+
+@pytest.mark.parametrize(("kind", "baseline", "tags"), [("held", 150, 30), ("autocorrelated", 50, 3)])
+def test_a_baseline_with_few_independent_values_is_quiet(kind, baseline, tags):
+    for seed in range(300, 310):
+        assert watched(HEALTHY[kind](seed, baseline + 4000, tags), baseline).events == []
 
 
 def test_events_use_the_plants_units_names_and_times():
@@ -77,6 +83,23 @@ def test_a_slow_answer_to_a_step_is_abrupt():
     rows = correlated(5, 1500, 6)
     rows[1000:, 1] += 30 * (1 - np.exp(-np.arange(500) / 15))
     assert [event.drift_type for event in watched(rows).events] == [None, "abrupt"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize(("rise", "kind"), [(1, "abrupt"), (400, "incremental")])
+def test_a_random_disturbance_is_typed_by_how_it_grew(seed, rise, kind):
+    rows = correlated(seed, 1700, 6)
+    rows[1000:, :2] += (
+        12 * correlated([seed, 1], 700, 2, 0.8) * (np.arange(1, 701)[:, None] / rise).clip(0, 1)
+    )
+    assert watched(rows).events[-1].drift_type == kind
+
+
+def test_a_ramp_that_ends_at_a_stop_stays_one_concept():
+    rows = correlated(14, 2200, 6)
+    rows[1000:, 0] = (rows[1000:, 0] - np.arange(1200) / 10).clip(-60)
+    events = watched(rows).events
+    assert events[-1].drift_type == "incremental" and len({event.concept for event in events[1:]}) == 1
 
 
 def test_a_concept_that_comes_back_is_recurrent_and_its_opposite_is_not():
@@ -165,6 +188,23 @@ def test_moving_between_modes_is_quiet_and_a_drift_inside_one_is_seen(seed, tran
     assert result.active[start - 2100 + 120 : start - 2100 + 200].all() and result.events[0].tags[0].name == 4
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_fault_that_is_there_at_a_start_is_set_against_the_running_mode(seed):
+    rows, _ = machine_with_modes(seed, 1)
+    stopped, running = rows[1510:1800], rows[1810:2100] + 30 * (np.arange(6) == 4)
+    raised = CDMPDetector().fit(rows[:2100]).process(np.r_[stopped, running]).events[0]
+    assert raised.row >= len(stopped) and [tag.name for tag in raised.tags] == [4]
+
+
+def test_an_inrush_that_the_baseline_holds_is_quiet_unless_it_lasts():
+    rows, order = machine_with_modes(1, 1)
+    for start in 300 * (np.flatnonzero(np.diff(order) > 0) + 1):
+        rows[start : start + 12, 2] += 80 * 0.7 ** np.arange(12)
+    rows[-200:, 2] += 40
+    active = watched(rows, 2100).active
+    assert not active[:-200].any() and active[-120:].all()
+
+
 def test_resting_between_two_modes_is_a_drift():
     rows, _ = machine_with_modes(0, 10)
     between = (rows[700:900] + rows[1000:1200]) / 2
@@ -196,5 +236,5 @@ def test_tennessee_eastman(data):
     for fault, tag in ((1, 0), (4, 50), (6, 0), (14, 50)):
         result = CDMPDetector().fit(healthy).process(np.loadtxt(data / "tep" / f"d{fault:02d}_te.dat"))
         assert not result.active[:160].any() and result.active[170:].all()
-        assert result.events[1].drift_type == "abrupt"
+        assert {event.drift_type for event in result.events[1:]} == {"abrupt"}
         assert any(tag in [named.name for named in event.tags] for event in result.events)

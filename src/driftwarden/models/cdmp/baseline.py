@@ -6,12 +6,14 @@ import numpy as np
 
 from driftwarden.models.cdmp.accepted import Accepted, band, joined, learn
 from driftwarden.models.cdmp.evidence import LEVEL
-from driftwarden.models.cdmp.modes import find_modes
+from driftwarden.models.cdmp.modes import TRANSIT, find_modes
 from driftwarden.models.cdmp.watch import History, new_history, watch
 from driftwarden.models.healthy import without_glitches
+from driftwarden.models.residuals import HUGE
 from driftwarden.schemas.state import checked
 
 _QUICKEST_TRANSIT = 8  # rows that any change of mode needs, while the new mode's views settle
+_OVERSHOOT = 0.15  # of the range of the baseline's moves
 _MAP_POINTS = 256
 
 
@@ -53,6 +55,7 @@ def learn_baseline(
     history.tracks["origin"] = np.nan_to_num(accepted.tags["centre"][0])
     transit = _longest_transit(joined(concepts), rows, times, gap) if len(concepts) > 1 else 0
     history.course["transit"] = transit + transit // 2
+    history.tracks["passed"] = _passed(rows, modes) if len(concepts) > 1 else np.nan
     allow_transits(accepted, history)
     return accepted, history, _chart(clean, modes)
 
@@ -61,9 +64,22 @@ def allow_transits(accepted: Accepted, history: History) -> None:
     """Marks the values that a move between the accepted concepts can pass through."""
     watches = accepted.watches
     reach = np.maximum(watches["far"], watches["limits"][..., LEVEL])
-    history.tracks["low"], history.tracks["high"] = band(accepted, reach)
+    (low, high), tracks = band(accepted, reach), history.tracks
+    tracks["low"], tracks["high"] = (
+        np.fmin(low, tracks["passed"][:, 0]),
+        np.fmax(high, tracks["passed"][:, 1]),
+    )
     if len(watches) > 1:
         history.course["transit"] = max(history.course["transit"][0], _QUICKEST_TRANSIT)
+
+
+def _passed(rows: np.ndarray, modes: np.ndarray) -> np.ndarray:
+    """Tags x 2: the range of the baseline's moves between modes, with room for a larger overshoot."""
+    moved = np.convolve(np.diff(modes, prepend=modes[0]) != 0, np.ones(_QUICKEST_TRANSIT))[: len(modes)]
+    moving = rows[(moved > 0) | (modes == TRANSIT)]
+    moving = np.where(np.abs(moving) < HUGE, moving, np.nan)
+    low, high = np.fmin.reduce(moving), np.fmax.reduce(moving)
+    return np.c_[low - _OVERSHOOT * (high - low), high + _OVERSHOOT * (high - low)]
 
 
 def _longest_transit(accepted: Accepted, rows: np.ndarray, times: np.ndarray, gap: int) -> int:

@@ -33,6 +33,8 @@ _ROOT_VARIANCE = 2 / 9  # the cube root of a squared normal is close to normal, 
 _LEAST_SPREAD = 1.5  # a smaller rise in a residual's deviation is never a drift
 _STUDENT = 0.3  # with this weight on the unknown variance, a stationary series gets about Student's quantile
 _WANDER = 16.0  # how much more of it there may be in a series that wanders
+_LONGEST_MEMORY = 14  # rows: a longer one is dealt with as wandering
+_FEWEST_VALUES = 4
 _JOINT_SLACK = 1.5  # the tags' errors of calibration add up
 _BORDER_SLACK = 1.1  # healthy swings move several axes at once
 
@@ -89,6 +91,7 @@ def _set_tag_limits(evidence: Evidence, held_out: Trace, heaviness: np.ndarray, 
             unknown = _unknown(slow, white_slow, whole)
             limits[:, view] = _limit(views[view], _WHITE[view], unknown, sigmas, tails)
         limits[:, pair[1]] = limits[:, pair].min(axis=1)
+    limits[:, [LEVEL, SLOW_LEVEL, FAST, SLOW]] *= _scarcity(levels, counts, sigmas)[:, None]
 
     roots = np.cbrt(1 + views[[SPREAD, SLOW_SPREAD]])
     usual = roots.mean(axis=1)
@@ -98,6 +101,18 @@ def _set_tag_limits(evidence: Evidence, held_out: Trace, heaviness: np.ndarray, 
     for i, (view, tails) in enumerate(((SPREAD, quick_tails), (SLOW_SPREAD, slow_tails))):
         root = np.maximum(usual[i], 1) + _limit(roots[i], least[i], unknown, sigmas, tails)
         limits[:, view] = (root**3).clip(_LEAST_SPREAD**2, 0.6 * CLIP**2) - 1
+
+
+def _scarcity(levels: np.ndarray, counts: np.ndarray, sigmas: float) -> np.ndarray:
+    """Per tag, the widening for few independent values: the second term in the series of Student's quantile.
+
+    `_limit` has the first. A short stretch hides part of a tag's memory, so half as much again is assumed.
+    """
+    variance = levels.var(axis=0)
+    forgetting = (np.diff(levels, axis=0) ** 2).mean(axis=0) / (2 * variance + 1e-12)  # 1 - autocorrelation
+    memory = (1.5 * (2 / forgetting.clip(1e-6) - 1)).clip(1, _LONGEST_MEMORY)
+    values = np.minimum(len(levels) / memory, counts).clip(_FEWEST_VALUES)
+    return 1 + (variance > 0) * 5 / 96 * sigmas**4 / values**2
 
 
 def _joint_limit(lengths: np.ndarray, n_tags: int, heaviness: float, budget_rows: float) -> float:

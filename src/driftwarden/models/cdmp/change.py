@@ -17,7 +17,7 @@ from driftwarden.models.cdmp.evidence import (
     SPREAD,
 )
 from driftwarden.models.cdmp.watch import BLOCK, BLOCKS, NO_TIME, RECENT, History
-from driftwarden.models.residuals import FRESH, trace
+from driftwarden.models.residuals import FRESH, FROZEN, trace
 
 _WINDOW = 128  # most rows behind a signature
 _WIDTHS = np.array([1, 2, 4, 8, 14, 20, 28, 40, 56, 80, 112, 160, 224, 320, 450, 640, 900, 1300, 2000])
@@ -68,7 +68,7 @@ class Change:
     def __init__(self, accepted: Accepted, history: History, end: int, length: int = _WINDOW) -> None:
         """About `length` rows are read one by one, and older ones as blocks."""
         course = history.course[0]
-        self._history, self._end, self._since = history, end, int(course["mode_since"])
+        self._history, self.end, self._since = history, end, int(course["mode_since"])
         self._model, self._watches = model_of(accepted, course["mode"]), accepted.watches[course["mode"]]
         aligned = (end - length) // BLOCK * BLOCK
         self._start = min(max(aligned, self._since, int(course["row"]) - RECENT, 0), end - 1)
@@ -79,6 +79,7 @@ class Change:
         )
         self._values, self._levels = rows[self._start - lead :], levels.astype(float)
         self._residuals = np.where(kinds == FRESH, residuals, np.nan).astype(float)
+        self._frozen = kinds == FROZEN
         self._limits = self._watches["limits"][:, SIGNATURE_VIEWS].T.astype(float)
 
     def first_sign(self) -> np.ndarray:
@@ -96,6 +97,11 @@ class Change:
         shift = _mean(residuals)
         spread = (1.25 * _mean(np.abs(residuals - shift)) - 1).clip(0) / (np.sqrt(1 + self._limits[2]) - 1)
         return np.array([_mean(levels) / self._limits[0], shift / self._limits[1], spread])
+
+    def frozen(self, start: int, end: int | None = None) -> np.ndarray:
+        """Which tags stand still in most of those rows."""
+        window = self._frozen[self._window(start, end)]
+        return 2 * window.sum(axis=0) > len(window)
 
     def tags(self, onset: int, names: Sequence[str | int]) -> tuple[np.ndarray, tuple[InvolvedTag, ...]]:
         """Which entries of the signature show the drift best, and the tags most involved.
@@ -137,10 +143,10 @@ class Change:
             return Shape(min(self._start, latest), True)
         path = path - counts @ path / counts.sum()
         onsets = (rows - (counts - 1) / 2)[: max(np.searchsorted(rows, latest, "right"), 1)]
-        gains = _ramp_gains(rows - self._end, counts, path, onsets - 1 - self._end)
+        gains = _ramp_gains(rows - self.end, counts, path, onsets - 1 - self.end)
         steps = path[counts == 1]
         noise = _long_run_variance(steps)
-        quick = min(_ABRUPT, max((self._end - latest) / 2, 8)) >= _WIDTHS
+        quick = min(_ABRUPT, max((self.end - latest) / 2, 8)) >= _WIDTHS
         # The quickest shape that fits about as well as any: a ramp fitted to a step starts too early.
         best = gains.max(axis=1)
         width = np.argmax(best >= best.max() - _CLEARLY * noise)
@@ -148,7 +154,7 @@ class Change:
         return Shape(onset, bool(quick[width]) or self._is_front_loaded(rows, counts, path, onset))
 
     def _is_front_loaded(self, rows: np.ndarray, counts: np.ndarray, path: np.ndarray, onset: int) -> bool:
-        age = (rows - onset) / min(self._end - onset, 4 * _ABRUPT)
+        age = (rows - onset) / min(self.end - onset, 4 * _ABRUPT)
         parts = [age < 0, (age >= 0.125) & (age < 0.375), (age >= 0.5)]
         if not all(part.any() for part in parts):
             return False
@@ -157,7 +163,7 @@ class Change:
 
     def _window(self, start: int, end: int | None = None) -> slice:
         """Of the rows read one by one: at least three, and at most _WINDOW."""
-        last = (end or self._end) - self._start
+        last = (end or self.end) - self._start
         return slice(max(min(start - self._start, last - 3), last - _WINDOW, 0), max(last, 0))
 
     def _path(self, signature: np.ndarray, earliest: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -178,7 +184,7 @@ class Change:
         # Sizes grow as levels do. A normal residual's mean size is 0.8 of its root mean square.
         features[:, 2] = 3 * np.sqrt(features[:, 2])
         features[: len(blocks), 2] *= 0.8
-        rows = np.r_[numbers * BLOCK + (BLOCK - 1) / 2, np.arange(self._start + first, self._end)]
+        rows = np.r_[numbers * BLOCK + (BLOCK - 1) / 2, np.arange(self._start + first, self.end)]
         counts = np.r_[np.full(len(numbers), BLOCK), np.ones(len(levels))]
         return rows, counts, (features * weights).sum(axis=(1, 2))
 

@@ -10,6 +10,7 @@ from driftwarden.models.cdmp.accepted import Accepted
 from driftwarden.models.cdmp.change import Change, is_steady, time_of
 from driftwarden.models.cdmp.concepts import ConceptPool, likeness, unsigned
 from driftwarden.models.cdmp.events import DriftEvent, InvolvedTag
+from driftwarden.models.cdmp.pace import abruptness
 from driftwarden.models.cdmp.watch import ESTABLISHED, RECENT, History, is_blind
 from driftwarden.schemas.outputs import DriftType
 from driftwarden.schemas.state import State, checked
@@ -20,6 +21,7 @@ _TYPING_REVIEWS = 3
 _THOROUGH = 8  # one review in so many is made even if nothing seems to change
 _QUIET = 256  # rows between updates that only name other tags; doubles with each
 _CLEAR, _UNMISTAKABLE = 1.5, 3.0  # sizes of a drift, in limits
+_DOUBT = 0.02  # how much better the other type must fit to replace the one given
 _POOL = 16
 
 
@@ -88,7 +90,7 @@ class Episodes:
         last = max(int(course["last_outside"]) - 1, row - RECENT + 8)
         if event.drift_type is None:
             change = Change(accepted, history, last + 1)
-            event = self._typed(event, change, history)
+            event = self._typed(event, change, accepted, history)
             self._signature[:] = change.signature(event.onset_row)
         assert event.concept is not None
         self.pool.see(event.concept, last, time_of(history, last))
@@ -107,16 +109,7 @@ class Episodes:
         row = int(history.course["row"][0])
         if event.drift_type is None or self._reviews < _TYPING_REVIEWS:
             change = Change(accepted, history, row, row - self._raised + 64)
-            if (
-                self._reviews == 1
-                and event.drift_type != "incremental"
-                and np.abs(self._signature).max() > _UNMISTAKABLE
-            ):
-                self._reviews = _TYPING_REVIEWS  # what follows is the plant's answer to the step
-                if event.drift_type == "abrupt" and event.concept is not None:
-                    self.pool.follow(event.concept, change.signature(event.onset_row), abrupt=True)
-                return event, change
-            return self._typed(event, change, history), change
+            return self._typed(event, change, accepted, history), change
         change = Change(accepted, history, row, _REVIEW_EVERY + 2 * _STRETCH)
         jump = self._jump(change, row, event.concept is not None and self.pool.swings(event.concept))
         if jump is None:
@@ -124,12 +117,16 @@ class Episodes:
         self._raised = self._earliest = jump
         return self._named(replace(event, concept=None), change.signature(jump), abrupt=True), change
 
-    def _typed(self, event: DriftEvent, change: Change, history: History) -> DriftEvent:
+    def _typed(self, event: DriftEvent, change: Change, accepted: Accepted, history: History) -> DriftEvent:
         shape = change.shape(change.signature(event.onset_row), self._earliest, self._raised)
         if history.course["row"][0] - self._raised < RECENT:
             event = replace(event, onset_row=shape.onset, onset_time=time_of(history, shape.onset))
-        # More rows can show that a drift is still growing. They cannot show that it came at once.
-        abrupt = shape.abrupt and event.drift_type != "incremental"
+        pace = abruptness(accepted, history, self._earliest, self._raised, change.end)
+        was_ramp = event.drift_type == "incremental"
+        # By levels alone, more rows can show that a drift still grows, but not that it came at once.
+        abrupt = shape.abrupt and not was_ramp
+        if pace is not None:
+            abrupt = pace > (_DOUBT if was_ramp else -_DOUBT)
         if event.drift_type == "recurrent":
             assert event.concept is not None
             if abrupt or self.pool.could_ramp(event.concept):
@@ -161,6 +158,8 @@ class Episodes:
         if start - _STRETCH < self._raised:
             return None
         before, now = change.signature(start - _STRETCH, start), change.signature(end)
+        if np.any(change.frozen(start - _STRETCH, start) != change.frozen(end)):
+            before[1:] = now[1:] = 0  # a tag that hits its stop changes the residuals, and not the concept
         grown = np.abs(now).max() > _UNMISTAKABLE * max(np.abs(before).max(), 1)
         alike = likeness(unsigned(now), unsigned(before)) if swings else likeness(now, before)
         turned = alike < 0.6 and np.abs(now - before).max() > _CLEAR

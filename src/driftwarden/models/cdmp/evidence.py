@@ -20,6 +20,7 @@ RATES = np.array([1 / 4, 1 / 16, 1 / 4, 1 / 16, 1 / 16, 1 / 64], np.float32)
 CLIP = np.float32(4.5)  # a residual counts up to this far from its slow view
 _SATURATION = np.array([1.6, 1.6, 1.6, 1.6, 1.6, 1.35], np.float32)  # in limits
 _LEVEL_CLIP = np.float32(1.8)  # in limits
+_FAR_OFF = np.float32(4)  # in limits: the most that one tag counts against a mode
 _ZERO, _ONE, _FADING = np.float32(0), np.float32(1), np.float32(1 / 4)  # paces; the last is a missing tag's
 _PARDON_GAP = 16  # lone wild rows are skipped, up to one in so many and three at once
 
@@ -39,7 +40,7 @@ GAUGE = np.dtype(
         ("wild", "f4"),  # how wild the last row was
         ("skipped", "i4"),
         ("wary", "i4"),  # grows with each row skipped
-        ("misfit", "f4"),  # how far the levels are from this mode's
+        ("misfit", "f4"),  # how far the last row's levels are from this mode's
         ("awake", "i4"),  # rows since the levels came near this mode's
         ("inside", "i4"),
         ("beyond", "f4"),  # how far outside, in units of the evidence space
@@ -67,7 +68,7 @@ def weigh_levels(evidence: Evidence, readings: np.ndarray, in_episode: bool) -> 
         bounded = _within(level, _LEVEL_CLIP * watch.limits[SLOW_LEVEL])
         slow = max(slow, abs(_advance(watch, SLOW_LEVEL, bounded, pace)))
         share = abs(_advance(watch, LEVEL, _within(level, _LEVEL_CLIP * watch.limits[LEVEL]), pace))
-        quick, misfit = max(quick, share), misfit + share * share
+        quick, misfit = max(quick, share), misfit + np.square(_within(level / watch.limits[LEVEL], _FAR_OFF))
     gauge.shares[LEVEL], gauge.shares[SLOW_LEVEL], gauge.misfit = quick, slow, misfit
 
 

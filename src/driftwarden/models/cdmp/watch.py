@@ -64,6 +64,7 @@ TRACK = np.dtype(
         ("origin", "f8"),  # recent rows are kept relative to it, to fit float32
         ("low", "f8"),  # a value beyond these is not on the way between modes
         ("high", "f8"),
+        ("passed", "f8", 2),  # the lowest and highest that the baseline's own moves allow, or NaN
         ("involved", "i4", 3),  # which of its SIGNATURE_VIEWS show the open episode
     ]
 )
