@@ -274,7 +274,8 @@ def history_kept():
         "An even mix of N(0, 1) and N(2, 0.5) moves to N(0, 2) and N(3, 0.5) over rows 1,251 to 1,750; at "
         "row 2,551 the second mean jumps to 5. Mean / fewest rows in a buffer of 1,000, over 10 seeds. The "
         "last column is the price: the buffer's share within 0.75 of the old mean, 300 rows after the jump. "
-        "It was 48% and should be 6%. A region that still gets some rows does not starve.",
+        "It was 48% and should be 6%. The two groups overlap, so the old mean's region still gets rows, "
+        "and does not starve.",
         ["Buffer", *(f"{name}, {start + 1:,}-{end:,}" for name, (start, end) in spans.items()), "Stale, %"],
         results,
     )

@@ -8,6 +8,8 @@ import pytest
 from driftwarden.models.cdmp import detector as module
 from driftwarden.models.cdmp.detector import CDMPDetector
 from driftwarden.schemas.times import DAY, MINUTE, SECOND
+from driftwarden.simulators import stream
+from driftwarden.simulators.scenario import Drift, Scenario, Tep
 from tests.models.signals import HEALTHY, correlated, loaded
 
 
@@ -228,6 +230,15 @@ def test_the_band_and_the_map():
     points, regions = detector.region_map()
     assert np.allclose(detector.project(rows[::2]), points, atol=1e-5) and set(regions) == {0}
     assert np.isfinite(detector.project(np.full((1, 5), np.nan))).all()
+
+
+def test_a_plant_that_rings_after_a_fault_is_not_raised_again():
+    faults = ("idv1", "idv5", "idv7", "idv8") * 5
+    for seed, fault in enumerate(faults):
+        plant = Tep("a", length=1500, drifts=(Drift(600, length=250, fault=fault),))
+        rows = np.vstack([block.values for block in stream(Scenario((plant,), seed))])
+        raises = [event.row for event in watched(rows).events if event.state == "raised"]
+        assert raises and raises[-1] < 350
 
 
 def test_tennessee_eastman(data):

@@ -117,10 +117,13 @@ def forget_slow_views(evidence: Evidence) -> None:
 
 
 @kernel(inline="always")
-def place(gauge: np.record, point: np.ndarray) -> None:
-    """Writes the point of the evidence space."""
+def place(gauge: np.record, point: np.ndarray) -> float:
+    """Writes the point of the evidence space, and returns its squared length."""
+    square = _ZERO
     for axis in range(AXES):
-        point[axis] = max(gauge.shares[axis] - gauge.floor[axis], 0) / gauge.margin[axis]
+        point[axis] = max(gauge.shares[axis] - gauge.floor[axis], _ZERO) / gauge.margin[axis]
+        square += point[axis] * point[axis]
+    return square
 
 
 @kernel(inline="always")

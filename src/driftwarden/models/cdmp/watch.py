@@ -11,8 +11,10 @@ import numpy as np
 from driftwarden.models.cdmp.accepted import Accepted
 from driftwarden.models.cdmp.evidence import (
     AXES,
+    JOINT,
     LEVEL,
     SIGNATURE_VIEWS,
+    SLOW_LEVEL,
     SLOW_SPREAD,
     SPREAD,
     Evidence,
@@ -36,7 +38,9 @@ _CALM = 12  # rows inside that clear an established episode
 ESTABLISHED = 32  # rows outside
 _DOUBTFUL_CALM, _LONGEST_CALM = 96, 256
 _FADED = 0.5  # of a limit
+_SETTLED = 0.4  # of the way from usual running to the border
 _HOVERING = 1 / 12  # what a row counts towards a clear if it is inside, but has not faded
+_NEAR = 0.99  # a squared distance that is within a member's reach
 _SETTLING = 4  # rows after arriving in a mode before its residuals count
 
 COURSE = np.dtype(
@@ -141,8 +145,11 @@ def _stand(
     predict(model, memory, follows and gauge.awake == _SETTLING)
     if not weigh_residuals(evidence, memory.readings):
         disregard(memory)
+    # The first member is the origin, whose reach holds nearly all healthy rows without a search.
+    if place(gauge, point) < _NEAR and stack.members[c, 0].region != OUTSIDE:
+        gauge.inside, gauge.beyond = 1, 0
+        return
     space = RegionSet(stack.head[c], stack.regions[c], stack.members[c], stack.points[c], stack.squares[c])
-    place(gauge, point)
     gauge.inside = locate(space, point) != OUTSIDE
     gauge.beyond = 0 if gauge.inside else distance(space) - 1
 
@@ -217,6 +224,10 @@ def _open(course: np.record) -> None:
 @kernel(_nrt=False)
 def _has_faded(evidence: Evidence, tracks: np.ndarray) -> bool:
     """Whether what showed the episode is well within its limits, and not just inside the border."""
+    gauge = evidence.gauge[0]
+    for axis in (SLOW_LEVEL, JOINT):  # a plant that still rings passes the drift from tag to tag
+        if gauge.shares[axis] > gauge.floor[axis] + _SETTLED * gauge.margin[axis]:
+            return False
     for j in range(len(tracks)):
         watch = evidence.watches[j]
         for kind, view in enumerate(SIGNATURE_VIEWS):
