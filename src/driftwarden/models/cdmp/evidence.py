@@ -117,7 +117,7 @@ def forget_slow_views(evidence: Evidence) -> None:
 
 
 @kernel(inline="always")
-def place(gauge: np.record, point: np.ndarray) -> float:
+def place(gauge: np.record, point: np.ndarray) -> np.float32:
     """Writes the point of the evidence space, and returns its squared length."""
     square = _ZERO
     for axis in range(AXES):
