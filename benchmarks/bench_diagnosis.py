@@ -9,6 +9,7 @@ from mapie.classification import SplitConformalClassifier
 from online_cp import ConformalNearestNeighboursClassifier
 from sklearn.ensemble import RandomForestClassifier
 
+from benchmarks.bench_vibration import case_western
 from benchmarks.harness import cpu_seconds, data_folder, table
 from driftwarden import CPKerNN
 from driftwarden.models.features import fit_features
@@ -177,7 +178,9 @@ def on_a_new_run(faults):
         "... without the learned metric": CPKerNN(parts=Parts(metric=False, gammas=EUCLIDEAN)),
     }.items():
         enter(title, model.fit(X, y, runs).predict_set(test, test_runs)[faulty])
-    enter("... without `runs` (shuffled calibration)", CPKerNN().fit(X, y).predict_set(test[faulty]))
+    enter("... without `runs`", CPKerNN().fit(X, y).predict_set(test[faulty]))
+    order = np.random.default_rng(0).permutation(len(y))
+    enter("... without `runs`, and shuffled", CPKerNN().fit(X[order], y[order]).predict_set(test[faulty]))
 
     tables = [tep(fault) for fault in faults]
     features, rich = fit_features(tables, np.ones(52, bool), np.arange(500), 480, np.arange(len(y)))
@@ -209,6 +212,76 @@ def new_run():
         "at most. online-cp has 600 rows in its bag, and was tested on about 110 rows for its speed.",
         ["Method", "5 classes: coverage", "favourite", "22 classes: coverage", "favourite"],
         [[title, *five[title], *everything[title]] for title in five],
+    )
+
+
+def on_split(train, test, skip=0):
+    """Coverage at each level, and then the favourite, empty and wrong rates at 95%."""
+    model, (X, y, runs) = CPKerNN().fit(*train), test
+    scored = np.isin(y, model.classes_) & (np.arange(len(y)) - np.searchsorted(runs, runs) >= skip)
+    p_values = model.p_values(X, runs)[scored]
+    found = [rates(p_values > round(1 - level, 2), model.classes_, y[scored]) for level in LEVELS]
+    _, certain, favourite, empty = found[1]
+    return np.round([*(shares[0] for shares in found), favourite, empty, certain - favourite], 1)
+
+
+def skab(part):
+    """Every second run of each fault, or the first or last half of them."""
+    faults = {"valve1": range(16), "valve2": range(4), "other": range(5, 10)}
+    runs = [
+        (
+            fault,
+            np.loadtxt(
+                data_folder() / "skab" / fault / f"{n}.csv", delimiter=";", skiprows=1, usecols=range(1, 10)
+            ),
+        )
+        for fault, numbers in faults.items()
+        for n in part(numbers)
+    ]
+    labels = np.concatenate([np.where(rows[:, -1] > 0, fault, "normal") for fault, rows in runs])
+    ids = np.repeat(range(len(runs)), [len(rows) for _, rows in runs])
+    return np.vstack([rows[:, :-1] for _, rows in runs]), labels, ids
+
+
+def other_splits():
+    rng = np.random.default_rng(7)
+    subsets = [(0, *sorted(rng.choice(ALL[1:], size, replace=False))) for size in (1, 2, 3, 4, 6, 9) * 4]
+    found = np.array([on_split(stack(faults), stack(faults, "_te"), ONSET) for faults in subsets])
+    worst = found[:, 1].argmin()
+    rows = [
+        ["Tennessee Eastman, 24 random sets of 2 to 10 classes: mean", *found.mean(axis=0).round(1)],
+        [f"... the least covered: faults {', '.join(map(str, subsets[worst][1:]))}", *found[worst]],
+        ["... 22 classes, training and test files swapped", *on_split(stack(ALL, "_te", ONSET), stack(ALL))],
+    ]
+    bearings = cache(lambda *loads: case_western(loads))
+    for loads in ((0, 2), (0, 1), (1, 2), (0,), (1,), (2,)):
+        for new in sorted({0, 1, 2} - set(loads)):
+            title = f"Bearings, from {' and '.join(map(str, loads))} hp to {new}"
+            rows.append([title, *on_split(bearings(*loads), bearings(new))])
+    rows += [
+        [
+            "SKAB, from every second run to the rest",
+            *on_split(skab(lambda n: n[::2]), skab(lambda n: n[1::2])),
+        ],
+        [
+            "SKAB, from the earlier runs to the later",
+            *on_split(skab(lambda n: n[: len(n) // 2]), skab(lambda n: n[len(n) // 2 :])),
+        ],
+    ]
+    table(
+        "Other splits and other machines",
+        "Percent of the test rows of known classes. The last three columns are at 95% confidence. The "
+        "bearings are those of the Case Western Reserve University Bearing Data Center, with one run of "
+        "10 or 20 windows for each class and load. SKAB is a water pump rig by Katser and Kozitsin: its "
+        "classes here are normal, two valve faults and rotor imbalance.",
+        [
+            "Split",
+            *(f"Coverage at {level:.0%}" for level in LEVELS),
+            "Favourite",
+            "Unfamiliar",
+            "One wrong class",
+        ],
+        rows,
     )
 
 
@@ -314,6 +387,7 @@ if __name__ == "__main__":
         paper_table_5,
         paper_tables_6_and_7,
         new_run,
+        other_splits,
         unknown_faults,
         speed,
         scaling,

@@ -10,6 +10,9 @@ from driftwarden import CPKerNN
 from driftwarden.errors import UserError
 from driftwarden.models.kernn import predictor
 from driftwarden.models.kernn.calibration import HeldOut, calibrate, rank
+from driftwarden.models.kernn.metric import class_moments
+from driftwarden.models.kernn.sampling import in_time_order
+from driftwarden.models.kernn.shapes import learn_shapes, misfits
 from tests.models.kernn.plant import blobs, rates, recording, run, stack
 
 
@@ -41,14 +44,72 @@ def test_classes_that_differ_only_by_their_runs_noise_stay_in_one_set():
     X, y, ids = runs(0)
     timed = CPKerNN().fit(X, y, ids)
     with pytest.warns(UserWarning, match="pass `runs`"):
-        shuffled = CPKerNN().fit(X, y)
+        ordered = CPKerNN().fit(X, y)
+    order = np.random.default_rng(0).permutation(len(y))
+    shuffled = CPKerNN().fit(X[order], y[order])
     X, y, ids = runs(1)
     assert rates(timed, timed.predict_set(X, ids), y)[0] > 0.9
+    assert rates(ordered, ordered.predict_set(X), y)[0] > 0.9
     assert rates(shuffled, shuffled.predict_set(X), y)[0] < 0.7
+
+
+def test_ordered_rows_without_runs_still_tell_plain_faults_apart_and_learn():
+    with pytest.warns(UserWarning, match="time order"):
+        model = CPKerNN().fit(*recording(("normal", "leak"))[:2])
+    model.learn(run("wear"), ["wear"] * 300)
+    X, y, runs = recording(("normal", "leak", "wear"), seed=1)
+    assert min(rates(model, model.predict_set(X), y)) > 0.9
+    assert model.lacking() == {}
+    np.testing.assert_array_equal(model.p_values(X, runs), model.p_values(X))
+
+
+def test_only_rows_that_follow_each_other_are_taken_to_be_in_time_order():
+    rng, labels = np.random.default_rng(0), np.repeat([0, 1], 300)
+    rows = np.hstack([rng.normal(size=(600, 200)) + labels[:, None], rng.random((600, 200)) < 0.005])
+    rows[:200, :50], rows[10:12, -1] = np.nan, 1
+    assert not in_time_order(rows, labels)
+    rows[:, 60] = run("normal", 600)[:, 0]
+    assert in_time_order(rows, labels)
 
 
 def test_a_fault_left_out_of_training_is_unfamiliar(model):
     assert statuses(model, run("blockage"))[20:].count("unfamiliar") > 270
+
+
+def test_a_higher_confidence_reaches_beyond_the_limits_but_never_with_one_class(model):
+    values = run("leak", 600, seed=1)
+    values[:, 6] += np.linspace(0, 15, 600)
+    usual, careful = (model.predict_set(values, np.zeros(600), level) for level in (0.95, 0.99))
+    regained = ~usual.any(axis=1) & careful[:, model.classes_.tolist().index("leak")]
+    assert regained.sum() > 30
+    assert (careful[regained].sum(axis=1) > 1).all()
+
+
+def test_ruling_out_the_nearest_class_does_not_leave_the_next_alone():
+    held_out = HeldOut(np.arange(300) % 3, np.tile(np.linspace(0.5, 1.5, 300)[:, None], 3), None)
+    calibration, p = calibrate(held_out, np.zeros(3, np.int8), None), np.empty(3)
+    rank(np.array([0.8, 1.25, 3.0]), np.array([2.0, 0.5, 0.5]), calibration, False, p)
+    assert p[1] > p[0] > 0.05 > p[2]
+
+
+def test_an_unknown_fault_within_a_wide_class_is_told_by_how_its_tags_move_together():
+    def surging(seed, lag):
+        values, phases = run("normal", 900, seed), np.arange(900)[:, None] / 40 + lag * (np.arange(8) % 2)
+        return values + 10 * (1.3 + np.sin(phases)) ** 2 * np.random.default_rng(seed).normal(size=(900, 8))
+
+    wide = CPKerNN().fit(*stack([("normal", run("normal", 900)), ("surge", surging(1, 0))]))
+    assert statuses(wide, surging(2, 0)).count("single") > 800
+    assert statuses(wide, surging(2, np.pi)).count("unfamiliar") > 500
+
+
+def test_misfit_is_the_mahalanobis_distance_and_skips_missing_features():
+    rng, labels = np.random.default_rng(0), np.zeros(100, int)
+    rows, new = (rng.normal(size=(2, 100, 6)) @ rng.normal(size=(6, 6))).astype(np.float32)
+    shapes = learn_shapes(class_moments(rows, labels, 1), labels, None, 6)
+    gaps, scatter = new - rows.mean(axis=0), np.cov(rows.T, bias=True) + np.diag(shapes.scales[0] ** -2)
+    squares = (gaps @ np.linalg.inv(scatter) * gaps).mean(axis=1)
+    np.testing.assert_allclose(misfits(new, shapes)[:, 0], np.sqrt(squares), rtol=1e-3)
+    assert misfits(np.nan * new[:1], shapes) == 0
 
 
 def test_an_unknown_fault_does_not_hide_in_a_class_that_swings_widely():
@@ -148,8 +209,8 @@ def test_a_p_value_is_never_below_the_scores_rank(held_out, score):
     )
     share = ((held_out >= score).sum() + 1) / (len(held_out) + 1)
     for per_class in (False, True):
-        row = np.array([score])
-        rank(row, calibration, per_class)
+        row = np.empty(1)
+        rank(np.array([score]), np.zeros(1), calibration, per_class, row)
         assert share - 1e-6 <= row[0] <= 1.25 * share + 1e-6
 
 

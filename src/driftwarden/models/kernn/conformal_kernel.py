@@ -93,7 +93,7 @@ def _scatter(base: np.ndarray, basis: np.ndarray, labels: np.ndarray) -> tuple[n
     return between, scatter[a] + scatter[b] + 1e-9 * np.eye(basis.shape[1])
 
 
-@kernel(fastmath={"contract"})
+@kernel(fastmath={"contract"}, _nrt=False)
 def gaps(point: np.ndarray, others: np.ndarray, gamma: float, out: np.ndarray) -> None:
     """Writes `1 - exp(-gamma |point - other|^2)` for each column of `others` to `out`.
 
@@ -124,7 +124,7 @@ def gaps(point: np.ndarray, others: np.ndarray, gamma: float, out: np.ndarray) -
         out[other] = gap
 
 
-@kernel
+@kernel(_nrt=False)
 def factor(point: np.ndarray, shape: Kernel, scratch: np.ndarray) -> np.float32:
     """`q` at a point. `scratch` has room for the anchors."""
     gaps(point, shape.anchors, shape.gamma1, scratch)
@@ -134,7 +134,7 @@ def factor(point: np.ndarray, shape: Kernel, scratch: np.ndarray) -> np.float32:
     return max(total, np.float32(_LEAST_FACTOR))
 
 
-@kernel
+@kernel(_nrt=False)
 def _factors(points: np.ndarray, shape: Kernel, scratch: np.ndarray, out: np.ndarray) -> None:
     for row in range(len(points)):
         out[row] = factor(points[row], shape, scratch)

@@ -41,7 +41,7 @@ def quantiles(values: np.ndarray, labels: np.ndarray, classes: int, share: float
     return out
 
 
-@kernel(fastmath={"reassoc", "contract"})
+@kernel(fastmath={"reassoc", "contract"}, _nrt=False)
 def strangeness(row: np.ndarray, envelope: Envelope, label: int) -> float:
     """The 8-norm of a row's standard scores in a class: one wild tag among many still shows in it."""
     centres, scales, _ = envelope
@@ -53,7 +53,7 @@ def strangeness(row: np.ndarray, envelope: Envelope, label: int) -> float:
     return np.sqrt(np.sqrt(np.sqrt(total / len(row))))
 
 
-@kernel
+@kernel(_nrt=False)
 def _strangeness_rows(rows: np.ndarray, envelope: Envelope, labels: np.ndarray, out: np.ndarray) -> None:
     for row in range(len(rows)):
         out[row] = strangeness(rows[row], envelope, labels[row])
@@ -65,7 +65,7 @@ def own_strangeness(rows: np.ndarray, envelope: Envelope, labels: np.ndarray) ->
     return out
 
 
-@kernel
+@kernel(_nrt=False)
 def fill(row: np.ndarray, envelope: Envelope, label: int, out: np.ndarray) -> bool:
     """Copies a row, with the class's mean for each missing feature, and says whether there was any.
 

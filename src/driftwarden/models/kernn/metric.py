@@ -164,7 +164,7 @@ def _component_weights(points: np.ndarray, labels: np.ndarray, rng: np.random.Ge
     return np.exp(logs)
 
 
-@kernel(fastmath={"reassoc", "contract"})
+@kernel(fastmath={"reassoc", "contract"}, _nrt=False)
 def embed(row: np.ndarray, metric: Metric, point: np.ndarray) -> None:
     """Writes the coordinates of a row without missing values to `point`."""
     projection, origin, radius = metric
@@ -182,7 +182,7 @@ def embed(row: np.ndarray, metric: Metric, point: np.ndarray) -> None:
             point[axis] *= shrink
 
 
-@kernel
+@kernel(_nrt=False)
 def _embed_rows(rows: np.ndarray, metric: Metric, points: np.ndarray) -> None:
     for row in range(len(rows)):
         embed(rows[row], metric, points[row])

@@ -67,7 +67,7 @@ def make_room(metric: Metric, bag: Bag) -> Room:
     return Room(np.empty_like(metric.projection[0]), np.empty_like(metric.origin), make_search(bag))
 
 
-@kernel(fastmath={"contract"})
+@kernel(fastmath={"contract"}, _nrt=False)
 def measure(point: np.ndarray, bag: Bag, out: np.ndarray) -> None:
     """Writes `sqrt(k(x, x) + k(z, z) - 2 k(x, z))` for each row `z` of the bag to `out`."""
     here, there = factor(point, bag.shape, out), bag.factors
@@ -86,7 +86,7 @@ def _admit(lists: np.ndarray, which: int, distance: float) -> None:
         distance = max(held, distance)
 
 
-@kernel
+@kernel(_nrt=False)
 def _mean(lists: np.ndarray, which: int) -> float:
     total, count = 0.0, 0
     for place in range(lists.shape[1]):
@@ -96,7 +96,7 @@ def _mean(lists: np.ndarray, which: int) -> float:
     return total / count if count else np.inf
 
 
-@kernel
+@kernel(_nrt=False)
 def _merge(nearest: np.ndarray, without: int) -> float:
     """The mean of the k least distances to all classes but one. They are left in the spare row."""
     spare, k = len(nearest) - 1, nearest.shape[1]
@@ -110,7 +110,7 @@ def _merge(nearest: np.ndarray, without: int) -> float:
     return _mean(nearest, spare)
 
 
-@kernel
+@kernel(_nrt=False)
 def search(point: np.ndarray, bag: Bag, found: Search) -> None:
     distances, nearest, ratios = found
     starts, k = bag.starts, bag.k
@@ -134,7 +134,7 @@ def search(point: np.ndarray, bag: Bag, found: Search) -> None:
         ratios[label] = (_mean(nearest, label) + blur) / (others + blur)
 
 
-@kernel
+@kernel(_nrt=False)
 def _search_rows(points: np.ndarray, bag: Bag, found: Search, out: np.ndarray) -> None:
     for row in range(len(points)):
         search(points[row], bag, found)

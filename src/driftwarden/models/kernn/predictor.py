@@ -9,6 +9,7 @@ import numpy as np
 from driftwarden.errors import UserError
 from driftwarden.models.kernn.examples import MAX_CLASSES, Examples, columns_of, take_columns
 from driftwarden.models.kernn.parts import EVERYTHING, Parts
+from driftwarden.models.kernn.sampling import in_time_order
 from driftwarden.models.kernn.temporal import Reader, TemporalModel
 from driftwarden.models.kernn.training import Run, fit_temporal
 from driftwarden.models.kernn.transductive import TransductiveModel
@@ -24,8 +25,9 @@ class CPKerNN:
 
     Each class gets a p-value, and the classes with a p-value above `1 - confidence` form a set that holds
     the true class for that share of rows. Pass `runs` whenever rows are in time order: the model then
-    uses time features, and calibrates on held-out stretches. Without `runs`, rows must be independent
-    draws, and the p-values are the paper's exact transductive ones.
+    uses time features, and calibrates on held-out stretches. Without `runs`, rows are taken as
+    independent draws, and the p-values are the paper's exact transductive ones. If they plainly are not,
+    `fit` warns and calibrates on held-out stretches all the same, without time features.
 
     `per_class` makes the level hold within each class and not only on average, at the cost of larger
     sets. `bag_size` bounds the rows kept as neighbours without `runs`: more is sharper and slower.
@@ -60,25 +62,26 @@ class CPKerNN:
         classes, labels = _classes(_labels(y, len(rows)), [])
         if len(classes) < 2:
             raise UserError(f"fitting needs rows of at least two classes, but got {classes}")
-        groups = None if runs is None else _groups(runs, len(rows))
+        groups = _groups(runs, len(rows))
         self.classes_, self._tags, self._width = _array(classes), tags, rows.shape[1]
-        self._exact, self._temporal = None, {}
-        if groups is None:
-            if _in_time_order(rows, labels):
-                warnings.warn(
-                    "these rows seem to be in time order: pass `runs`, or the confidence will not hold",
-                    stacklevel=2,
-                )
+        self._exact, self._temporal, self._has_runs = None, {}, runs is not None
+        if runs is None and not in_time_order(rows, labels):
             self._exact = TransductiveModel(
                 rows, labels, self.per_class, self.bag_size, self.seed, self.parts
             )
             return self
+        if runs is None:
+            warnings.warn(
+                "these rows are in time order, so they are calibrated in blocks: "
+                "pass `runs` for much smaller sets, or shuffle them if new rows are drawn from among them",
+                stacklevel=2,
+            )
         stretches = [Run(rows[group], labels[group]) for group in groups.values()]
         self._examples, self._open_run = Examples(_KEPT_ROWS, recent=False), None
         for stretch in stretches:
             self._examples.add_run(stretch)
         self._fresh = np.zeros(MAX_CLASSES, np.int64)
-        self._temporal[True] = self._fit_temporal(stretches, self.parts)
+        self._temporal[self._has_runs] = self._fit_temporal(stretches, self._has_runs)
         return self
 
     def learn(self, X: Any, y: Any, runs: Any = None) -> Self:
@@ -91,7 +94,7 @@ class CPKerNN:
         classes, labels = _classes(_labels(y, len(rows)), self.classes_.tolist())
         if self._exact is not None:
             self._exact.learn(rows, labels)
-        elif runs is None:
+        elif runs is None and self._has_runs:
             raise UserError("this model was fitted with `runs`, so `learn` needs them too")
         else:
             for name, group in _groups(runs, len(rows)).items():
@@ -137,7 +140,7 @@ class CPKerNN:
     def stream(self) -> "Stream":
         """One run, to be given in batches of any size. It keeps the model as it is now."""
         self._require_fit()
-        if self._exact is not None:
+        if not self._has_runs:
             raise UserError("this model was fitted without `runs`, so it has no memory: call `p_values`")
         return Stream(self, Reader(self._in_time(True), self.per_class))
 
@@ -146,26 +149,23 @@ class CPKerNN:
         if self._exact is not None:
             return self._exact.p_values(rows)
         model = self._in_time(runs is not None)
-        if runs is None:
-            return Reader(model, self.per_class).read(rows, follows=False)
         out = np.empty((2, len(rows), len(self.classes_)))
         for group in _groups(runs, len(rows)).values():
             out[:, group] = Reader(model, self.per_class).read(rows[group], follows=False)
         return out[0], out[1]
 
     def _in_time(self, time_features: bool) -> TemporalModel:
+        time_features = time_features and self._has_runs
         if time_features not in self._temporal:
-            parts = self.parts._replace(time_features=time_features and self.parts.time_features)
-            self._temporal[time_features] = self._fit_temporal(
-                [run for _, run in self._examples.runs()], parts
-            )
+            runs = [run for _, run in self._examples.runs()]
+            self._temporal[time_features] = self._fit_temporal(runs, time_features)
         return self._temporal[time_features]
 
-    def _fit_temporal(self, runs: list[Run], parts: Parts) -> TemporalModel:
+    def _fit_temporal(self, runs: list[Run], time_features: bool) -> TemporalModel:
         classes = self.classes_.tolist()
-        return fit_temporal(runs, len(classes), classes.index(NORMAL) if NORMAL in classes else None, parts)[
-            0
-        ]
+        healthy = classes.index(NORMAL) if NORMAL in classes else None
+        parts = self.parts._replace(time_features=time_features and self.parts.time_features)
+        return fit_temporal(runs, len(classes), healthy, parts)[0]
 
     def _require_fit(self) -> None:
         if not self._width:
@@ -212,15 +212,6 @@ def _table(X: Any) -> np.ndarray:
     return rows
 
 
-def _in_time_order(rows: np.ndarray, labels: np.ndarray) -> bool:
-    """Whether, in a quarter of the tags, a row is much nearer to the next of its class than to a far one."""
-    common = rows[labels == np.bincount(labels).argmax()][:2000].clip(-1e150, 1e150)
-    near, far = (
-        np.nansum(np.abs(common - np.roll(common, lag, axis=0)), axis=0) for lag in (1, len(common) // 3)
-    )
-    return len(common) >= 100 and (near < 0.7 * far).mean() >= 0.25
-
-
 def _labels(values: Any, rows: int, name: str = "y") -> list[Any]:
     if np.ndim(values) != 1 or len(values) != rows:
         raise UserError(
@@ -248,7 +239,9 @@ def _array(classes: list[Any]) -> np.ndarray:
 
 
 def _groups(runs: Any, rows: int) -> dict[Any, np.ndarray]:
-    """The rows of each run, in the order in which the runs appear."""
+    """The rows of each run, in the order in which the runs appear. Without `runs`, all rows are one."""
+    if runs is None:
+        return {None: np.arange(rows)}
     entries = _labels(runs, rows, "runs")
     names = list(dict.fromkeys(entries))
     numbers = columns_of(entries, names)

@@ -57,7 +57,7 @@ def tie_breaks(rows: np.ndarray, seed: int) -> np.ndarray:
     return out
 
 
-@kernel
+@kernel(_nrt=False)
 def _hash_rows(bits: np.ndarray, seed: np.uint64, out: np.ndarray) -> None:
     for row in range(len(bits)):
         state = seed
@@ -68,7 +68,7 @@ def _hash_rows(bits: np.ndarray, seed: np.uint64, out: np.ndarray) -> None:
         out[row] = (state >> np.uint64(11)) / 2.0**53
 
 
-@kernel
+@kernel(_nrt=False)
 def transduce(
     rows: np.ndarray,
     ties: np.ndarray,
@@ -89,15 +89,17 @@ def transduce(
                 embed(row, metric, point)
                 search(point, bag, found)
                 _rescore(found.distances, bag.blur, scored, scratch)
-                # Copies of a row share a hash, and would all be dropped together.
-                tau = 1.0 if found.nearest[:-1, 0].min() == 0 else ties[index]
+                tau = ties[index]
+                for other in range(out.shape[2]):
+                    # Copies of a row share a hash, and would all be dropped together.
+                    tau = 1.0 if found.nearest[other, 0] == 0 else tau
             score = found.ratios[label]
             inside = strangeness(row, envelope, label) <= envelope.limits[label]
             out[0, index, label] = _rank(score if inside else np.inf, label, tau, scored, scratch)
             out[1, index, label] = score
 
 
-@kernel
+@kernel(_nrt=False)
 def _rescore(distances: np.ndarray, blur: float, scored: Scored, out: np.ndarray) -> None:
     """The score of each scored row if the new row joins its own class, and if it joins another."""
     places, _, means, reaches, rests, counts, penalties, _, _ = scored
@@ -113,7 +115,7 @@ def _rescore(distances: np.ndarray, blur: float, scored: Scored, out: np.ndarray
         out[_OTHERS, row] = (own + blur) / (others_with + blur) + penalties[row]
 
 
-@kernel(fastmath={"reassoc"})
+@kernel(fastmath={"reassoc"}, _nrt=False)
 def _rank(score: float, label: int, tau: float, scored: Scored, scores: np.ndarray) -> float:
     labels, weights = scored.labels, scored.weights
     above, tied, total = 0.0, scored.own_weights[label], scored.own_weights[label]

@@ -7,6 +7,9 @@ import numpy as np
 FOLDS = 4
 PURGE = 32
 """Rows dropped on each side of a held-out block: twice the memory of the slowest time feature."""
+_ORDER_ROWS = 2000  # of each class
+_PLAIN_ORDER = 1 / 3  # a correlation between sides of the median; 0.5 between normally distributed values
+_SURE = 6  # standard errors
 _LARGEST_FOLD = 0.8  # of a class's rows
 
 
@@ -32,6 +35,23 @@ def spread(labels: np.ndarray, per_class: int) -> np.ndarray:
 def thin(labels: np.ndarray, total: int) -> np.ndarray:
     """As `spread`, with a bound on all classes together."""
     return spread(labels, fair_cap(np.bincount(labels[labels >= 0]), total))
+
+
+def in_time_order(rows: np.ndarray, labels: np.ndarray) -> bool:
+    """Whether, in some tag, rows plainly resemble the next row of their class."""
+    products, squares = [], np.zeros(rows.shape[1])
+    for label in np.unique(labels):
+        own = rows[labels == label][:_ORDER_ROWS]
+        if len(own) > 2:
+            middle = np.nanquantile(np.where(np.isnan(own).all(axis=0), 0, own), 0.5, axis=0, method="lower")
+            known = np.isfinite(own)
+            above = (own > middle).astype(np.float32) - (own < middle)
+            sides = np.where(known, above - above.sum(axis=0) / np.maximum(known.sum(axis=0), 1), 0)
+            products.append(sides[1:] * sides[:-1])
+            squares += (sides**2).sum(axis=0)
+    together = sum(part.sum(axis=0) for part in products)
+    chance = np.sqrt(sum((part**2).sum(axis=0) for part in products))
+    return bool(((together > _PLAIN_ORDER * squares) & (together > _SURE * chance)).any())
 
 
 def time_folds(

@@ -12,6 +12,7 @@ from driftwarden.models.kernn.metric import Moments
 
 PHASES = 8
 _LEEWAY = 0.8  # of the likeness that held-out rows reach
+_SOME = 1e-6  # keeps a likeness above 0
 _DISTINCT = 3  # times the disturbance of healthy rows
 
 
@@ -50,9 +51,9 @@ def learn_signatures(moments: Moments, labels: np.ndarray, healthy: int | None, 
     return signatures._replace(faint=_DISTINCT * float(np.quantile(healthy_sizes, 0.75)) + 1)
 
 
-def with_least(signatures: Signatures, unlikeness: np.ndarray, healthy: int | None) -> Signatures:
-    """`unlikeness` is how far below 1 each class's held-out rows went. Health has no signature."""
-    least = np.where(np.arange(len(unlikeness)) == healthy, 0, _LEEWAY * (1 - np.fmin(unlikeness, 1)))
+def with_least(signatures: Signatures, unlikeness: np.ndarray, exempt: np.ndarray) -> Signatures:
+    """`unlikeness` is how far below 1 each class's held-out rows went. `exempt` ones have no signature."""
+    least = np.where(exempt, 0, _LEEWAY * (1 - np.fmin(unlikeness, 1)))
     return signatures._replace(least=least)
 
 
@@ -67,16 +68,16 @@ def likenesses(rows: np.ndarray, signatures: Signatures) -> np.ndarray:
     disturbed = _disturbances(rows, signatures)
     sizes = np.linalg.norm(disturbed, axis=1, keepdims=True)
     products = (signatures.patterns @ disturbed.T).max(axis=1).T
-    return np.where(sizes > signatures.faint, np.maximum(products, 0) / np.maximum(sizes, 1), 1)
+    return np.where(sizes > signatures.faint, np.maximum(products, _SOME) / np.maximum(sizes, 1), 1)
 
 
-@kernel
+@kernel(_nrt=False)
 def _disturb_rows(rows: np.ndarray, signatures: Signatures, out: np.ndarray) -> None:
     for row in range(len(rows)):
         disturbance(rows[row], signatures, out[row])
 
 
-@kernel(fastmath={"reassoc", "contract"})
+@kernel(fastmath={"reassoc", "contract"}, _nrt=False)
 def disturbance(row: np.ndarray, signatures: Signatures, out: np.ndarray) -> float:
     """Writes the signed squares of the standard scores beyond 1, and returns their length."""
     usual, tail, total = signatures.usual, row[len(row) - len(out) :], np.float32(0)
@@ -88,10 +89,10 @@ def disturbance(row: np.ndarray, signatures: Signatures, out: np.ndarray) -> flo
     return np.sqrt(total)
 
 
-@kernel(fastmath={"reassoc", "contract"})
+@kernel(fastmath={"reassoc", "contract"}, _nrt=False)
 def likeness(disturbed: np.ndarray, size: float, signatures: Signatures, label: int) -> float:
     """The cosine between a disturbance and the class's nearest pattern, or 1 for a faint one."""
-    patterns, best = signatures.patterns, np.float32(0)
+    patterns, best = signatures.patterns, np.float32(_SOME)
     if size <= signatures.faint:
         return 1.0
     for phase in range(PHASES):

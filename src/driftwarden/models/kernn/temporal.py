@@ -12,10 +12,12 @@ from driftwarden.models.kernn.conformal_kernel import Kernel
 from driftwarden.models.kernn.envelope import Envelope, fill, strangeness
 from driftwarden.models.kernn.metric import Metric, embed
 from driftwarden.models.kernn.neighbours import Bag, Room, make_room, search
+from driftwarden.models.kernn.shapes import AXES, Shapes, misfit
 from driftwarden.models.kernn.signatures import PHASES, Signatures, disturbance, likeness
 from driftwarden.schemas.state import State, checked
 
 _CHUNK = 256
+_HOPELESS = 3  # times a limit: the p-value would be below 0.001
 
 
 @dataclass(frozen=True, eq=False)
@@ -25,6 +27,7 @@ class TemporalModel:
     features: TimeFeatures
     envelope: Envelope
     signatures: Signatures
+    shapes: Shapes
     metric: Metric
     bag: Bag
     calibration: Calibration
@@ -45,6 +48,7 @@ class TemporalModel:
             "features": self.features.state(),
             "envelope": list(self.envelope),
             "signatures": list(self.signatures),
+            "shapes": list(self.shapes),
             "metric": list(self.metric),
             "kernel": list(bag.shape),
             "bag": [bag.points, bag.factors, bag.starts, bag.k, bag.blur],
@@ -95,7 +99,14 @@ class TemporalModel:
             checked(least, np.float64, classes),
             float(faint),
         )
-        return cls(features, envelope, signatures, metric, bag, calibration)
+        centres, scales, axes, limits = state["shapes"]
+        shapes = Shapes(
+            _floats(centres, classes, 2 * tags),
+            _floats(scales, classes, 2 * tags),
+            _floats(axes, classes, AXES, 2 * tags),
+            checked(limits, np.float64, classes),
+        )
+        return cls(features, envelope, signatures, shapes, metric, bag, calibration)
 
 
 def _floats(array: object, *shape: int | None) -> np.ndarray:
@@ -116,7 +127,8 @@ class Reader:
         self.model, self.per_class = model, per_class
         self.trail = model.features.new_trail()
         self._room = make_room(model.metric, model.bag)
-        self._disturbed = np.empty_like(model.signatures.usual[0])
+        self._scratch = np.empty_like(model.signatures.usual)
+        self._excess = np.empty_like(model.envelope.limits)
 
     def read(self, values: np.ndarray, follows: bool) -> tuple[np.ndarray, np.ndarray]:
         """P-values and scores, each rows x classes. `follows` says that no gap comes before the first row."""
@@ -128,33 +140,38 @@ class Reader:
                 rows,
                 model.envelope,
                 model.signatures,
+                model.shapes,
                 model.metric,
                 model.bag,
                 model.calibration,
                 self.per_class,
                 self._room,
-                self._disturbed,
+                self._scratch,
+                self._excess,
                 out,
                 start,
             )
         return out[0], out[1]
 
 
-@kernel
+@kernel(_nrt=False)
 def _predict(
     rows: np.ndarray,
     envelope: Envelope,
     signatures: Signatures,
+    shapes: Shapes,
     metric: Metric,
     bag: Bag,
     calibration: Calibration,
     per_class: bool,
     room: Room,
-    disturbed: np.ndarray,
+    scratch: np.ndarray,
+    excess: np.ndarray,
     out: np.ndarray,
     offset: int,
 ) -> None:
     row, point, found = room
+    disturbed, rest = scratch[0], scratch[1]
     for index in range(len(rows)):
         incomplete, size = True, 0.0
         for label in range(out.shape[2]):
@@ -163,8 +180,11 @@ def _predict(
                 embed(row, metric, point)
                 search(point, bag, found)
                 size = disturbance(row, signatures, disturbed)
-            inside = strangeness(row, envelope, label) <= envelope.limits[label]
-            inside = inside and likeness(disturbed, size, signatures, label) >= signatures.least[label]
-            out[0, offset + index, label] = found.ratios[label] if inside else np.inf
+            worst = strangeness(row, envelope, label) / envelope.limits[label]
+            if worst < _HOPELESS:
+                worst = max(worst, signatures.least[label] / likeness(disturbed, size, signatures, label))
+            if worst < _HOPELESS:
+                worst = max(worst, misfit(rows[index], shapes, label, rest) / shapes.limits[label])
+            excess[label] = worst if worst < _HOPELESS else np.inf
             out[1, offset + index, label] = found.ratios[label]
-        rank(out[0, offset + index], calibration, per_class)
+        rank(out[1, offset + index], excess, calibration, per_class, out[0, offset + index])

@@ -12,7 +12,7 @@ import numpy as np
 
 from driftwarden.models.features import fit_features
 from driftwarden.models.healthy import slow_variance
-from driftwarden.models.kernn.calibration import HeldOut, calibrate, nearness_to_health
+from driftwarden.models.kernn.calibration import DISTINCT, HeldOut, calibrate, nearness_to_health
 from driftwarden.models.kernn.envelope import (
     Envelope,
     fill_rows,
@@ -25,6 +25,7 @@ from driftwarden.models.kernn.metric import Metric, class_moments, discriminant,
 from driftwarden.models.kernn.neighbours import Trial, choose, ratios
 from driftwarden.models.kernn.parts import EVERYTHING, Parts
 from driftwarden.models.kernn.sampling import fair_cap, spread, thin, time_folds
+from driftwarden.models.kernn.shapes import Shapes, learn_shapes, misfits, with_limits
 from driftwarden.models.kernn.signatures import Signatures, learn_signatures, likenesses, with_least
 from driftwarden.models.kernn.temporal import TemporalModel
 
@@ -34,7 +35,7 @@ _K = 5
 _BLUR = 4.0  # in spreads of a class: a fault this close to health may owe the gap to its run's noise
 _BAG_ROWS, _BAG_ROWS_PER_CLASS = 512, 64
 _TRAINING_ROWS, _TRAINING_READINGS = 16_000, 2_000_000
-_FEWEST_HEALTHY = 20
+_FEWEST_HEALTHY, _FEWEST_FOR_SHAPE = 20, 100
 _WANDER = 3  # the variance between runs, over the slow variance within one
 
 
@@ -60,6 +61,7 @@ class _Fit(NamedTuple):
 
     envelope: Envelope
     signatures: Signatures
+    shapes: Shapes
     metric: Metric
     points: np.ndarray
     labels: np.ndarray
@@ -85,19 +87,23 @@ def fit_temporal(
     rows, positions = rows[order], positions[order]
     labels = labels[positions]
     run_ids = np.searchsorted(np.cumsum([len(table) for table in tables]), positions, side="right")
+    several_runs = np.array([np.ptp(run_ids[labels == label]) > 0 for label in range(classes)])
     progress(0.15)
 
     def learn(train: np.ndarray) -> _Fit:
         moments = class_moments(rows[train], labels[train], classes)
         well = labels[train] == healthy
         wander = _wander(moments.filled[well], run_ids[train][well]) if well.any() else 0.0
+        shapes = learn_shapes(moments, labels[train], healthy, 2 * features.tags)
         metric = (
             discriminant(moments, labels[train], healthy, wander) if parts.metric else standardised(moments)
         )
         signatures = learn_signatures(moments, labels[train], healthy, 2 * features.tags)
         kept = spread(labels[train], max(fair_cap(moments.counts, _BAG_ROWS), _BAG_ROWS_PER_CLASS))
         points = embed_rows(moments.filled[kept], metric)
-        return _Fit(outline(moments, healthy, wander), signatures, metric, points, labels[train][kept])
+        return _Fit(
+            outline(moments, healthy, wander), signatures, shapes, metric, points, labels[train][kept]
+        )
 
     trials, oddities = [], []
     for train, held in time_folds(labels, run_ids, positions):
@@ -117,19 +123,25 @@ def fit_temporal(
     )
     progress(0.85)
 
-    several_runs = np.array([np.ptp(run_ids[labels == label]) > 0 for label in range(classes)])
-    strange, unlike = _reach(oddities, [trial.held_labels for trial in trials], several_runs)
-    envelope, signatures = limited(final.envelope, strange), with_least(final.signatures, unlike, healthy)
-
     held_labels = np.concatenate([labels[:0], *(trial.held_labels for trial in trials)])
     folds = [ratios(trial.held_points, recipe.bag(trial.points, trial.labels, classes)) for trial in trials]
     scores = np.vstack([np.empty((0, classes)), *folds])
-    strange, unlike = np.concatenate([np.empty((2, 0, classes)), *oddities], axis=1)
-    held_out = HeldOut(held_labels, scores, (strange <= envelope.limits) & (1 - unlike >= signatures.least))
-    nearness = nearness_to_health(held_out, fill_rows(rows, envelope, labels), labels, several_runs, healthy)
+    reach = _reach(oddities, [trial.held_labels for trial in trials], several_runs)
+    strange, unlike, unfit = np.concatenate([np.empty((3, 0, classes)), *oddities], axis=1)
+    envelope, is_healthy = limited(final.envelope, reach[0]), np.arange(classes) == healthy
+    held_out = HeldOut(held_labels, scores, strange / envelope.limits)
+    nearness = nearness_to_health(
+        held_out, fill_rows(rows, envelope, labels), labels, several_runs, healthy, features.timeless
+    )
+    # What a fault near health seems to disturb is mostly the noise of its runs.
+    signatures = with_least(final.signatures, reach[1], is_healthy | (nearness != DISTINCT))
+    shapeless = (np.bincount(labels) < _FEWEST_FOR_SHAPE) | (len(features.rates) == 0)
+    shapes = with_limits(final.shapes, reach[2], is_healthy | shapeless)
+    excess = np.max([held_out.excess, signatures.least / (1 - unlike), unfit / shapes.limits], axis=0)
+    held_out = held_out._replace(excess=excess)
     bag, calibration = recipe.bag(final.points, final.labels, classes), calibrate(held_out, nearness, healthy)
     progress(1.0)
-    return TemporalModel(features, envelope, signatures, final.metric, bag, calibration), held_out
+    return TemporalModel(features, envelope, signatures, shapes, final.metric, bag, calibration), held_out
 
 
 def _wander(rows: np.ndarray, run_ids: np.ndarray) -> np.ndarray:
@@ -147,24 +159,26 @@ def _shared_tags(runs: Sequence[Run], classes: int) -> np.ndarray:
 
 
 def _oddity(rows: np.ndarray, fit: _Fit) -> np.ndarray:
-    """Strangeness and unlikeness, each rows x classes."""
+    """Strangeness, unlikeness and misfit, each rows x classes."""
     each = [
         own_strangeness(rows, fit.envelope, np.full(len(rows), label))
         for label in range(len(fit.envelope.limits))
     ]
-    return np.array([np.column_stack(each), 1 - likenesses(rows, fit.signatures)])
+    return np.array(
+        [np.column_stack(each), 1 - likenesses(rows, fit.signatures).astype(float), misfits(rows, fit.shapes)]
+    )
 
 
 def _reach(oddities: list[np.ndarray], labels: list[np.ndarray], several_runs: np.ndarray) -> np.ndarray:
-    """How strange and how unlike itself each class gets when held out, or NaN.
+    """How far each kind of oddity goes in each class when held out, or NaN.
 
     Whole runs all count. Of the blocks of a single run the median does: the block with the fault's onset
     is strange only to a model that never saw one. Such a class also gets the room that other classes
     needed between their runs.
     """
     classes = len(several_runs)
-    out = np.full((2, classes), np.nan)
-    for kind in range(2):
+    out = np.full((3, classes), np.nan)
+    for kind in range(3):
         folds = np.reshape(
             [
                 quantiles(odd[kind, np.arange(len(own)), own], own, classes, 0.95)

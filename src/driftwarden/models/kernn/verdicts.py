@@ -35,7 +35,7 @@ def shortfall(names: list[Any], held_out_rows: np.ndarray, confidence: float) ->
     return {name: int(rows) for name, rows in zip(names, missing, strict=True) if rows > 0}
 
 
-@kernel
+@kernel(_nrt=False)
 def judge(p_values: np.ndarray, scores: np.ndarray, level: float, calibrated: np.ndarray) -> tuple[int, int]:
     """A row's best class, the nearest among equals, and its verdict. The set is `p_values > level`."""
     best, size = 0, 0

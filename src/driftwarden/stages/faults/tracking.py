@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from driftwarden.models.jit import kernel
+from driftwarden.models.kernn.calibration import AT_THE_LIMIT
 from driftwarden.models.kernn.examples import MAX_CLASSES
 from driftwarden.models.kernn.verdicts import AMBIGUOUS, UNFAMILIAR, judge
 from driftwarden.stages.faults.issued import record
@@ -157,7 +158,8 @@ def _vote(
         return holder
     # Healthy noise resembles a subtle fault now and then, so that needs a second witness.
     witnessed = drifting or not classes[best]["subtle"]
-    if far_from_normal and witnessed and not maybe_normal and p[best] > level and classes[best]["calibrated"]:
+    familiar = p[best] > max(level, AT_THE_LIMIT)
+    if far_from_normal and witnessed and not maybe_normal and familiar and classes[best]["calibrated"]:
         return classes[best]["slot"]
     if held < 0 or (maybe_normal and not far_from_normal and scores[held] > _CLEARLY * scores[normal]):
         return HEALTHY
