@@ -122,11 +122,11 @@ def scored(machines, seed=SEED):
 
 
 def detection():
-    plants = preset("tep", SEED, assets=60)
+    plants = preset("tep", SEED, assets=300)
     rigs = [replace(rig, rate=12_800) for rig in preset("bearing", SEED, assets=20)]
     rows, outcomes = [], []
     for name, machines in (
-        ("60 plants", plants),
+        ("300 plants", plants),
         ("20 rigs at 12.8 kHz", rigs),
         ("2 rigs at 102.4 kHz", preset("bearing", SEED, 2)),
     ):
@@ -159,7 +159,7 @@ def detection():
     )
     rows = []
     for name, machines in (
-        ("60 plants", [replace(plant, length=15_000, drifts=()) for plant in plants]),
+        ("60 plants", [replace(plant, length=15_000, drifts=()) for plant in plants[:60]]),
         ("5 rigs at 12.8 kHz", [replace(rig, length=7700, drifts=()) for rig in rigs[:5]]),
     ):
         result = scored(machines, SEED + 1)
