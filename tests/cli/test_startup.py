@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 
@@ -25,3 +26,11 @@ def test_help_loads_nothing_heavy():
 def test_a_missing_file_is_one_line(tmp_path):
     with pytest.raises(SystemExit, match=r"^driftwarden: .*nowhere\.csv"):
         main(["run", str(tmp_path / "nowhere.csv"), "--out", str(tmp_path)])
+
+
+def test_a_name_that_the_terminal_cannot_show_is_escaped(tmp_path):
+    export = tmp_path / "export.csv"
+    export.write_text("time,Kühler\n2025-03-14 10:00,1.5\n2025-03-14 10:01,1.7\n", encoding="utf-8")
+    command = [sys.executable, "-m", "driftwarden", "inspect", export]
+    printed = subprocess.check_output(command, env=os.environ | {"PYTHONIOENCODING": "ascii"})
+    assert b"K\\xfchler" in printed

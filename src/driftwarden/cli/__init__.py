@@ -4,6 +4,7 @@ A command imports what is slow to load inside its `main`, so that `--help` answe
 """
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Sequence
@@ -41,6 +42,8 @@ class _Version(argparse.Action):
 
 def main(words: Sequence[str] | None = None) -> None:
     os.environ.update(ONE_THREAD)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a name may not fit the terminal's encoding
     words = sys.argv[1:] if words is None else words
     parser = argparse.ArgumentParser(
         prog="driftwarden",
