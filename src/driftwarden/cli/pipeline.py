@@ -38,7 +38,7 @@ def load_model(path: Path) -> FaultModel:
         raise UserError(f"{path}: {error}") from error
 
 
-def compile_kernels(settings: Settings) -> None:
+def compile_kernels() -> None:
     """Runs every model once, so that a worker does not compile inside its group."""
     values = np.random.default_rng(0).normal(size=(1000, 2))
     values[600:800] += 10

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING
 from driftwarden.cli.file_options import add_file_options
 from driftwarden.cli.settings import Settings, add_config_option, add_kafka_options, load_settings
 from driftwarden.errors import UserError
-from driftwarden.stages.wording import some_of
+from driftwarden.stages.wording import counted, some_of
 
 if TYPE_CHECKING:
     from driftwarden.schemas.outputs import Reject
@@ -82,8 +82,8 @@ def main(args: argparse.Namespace) -> None:
         publish_paced(_with_labels_in_place(records), settings.kafka, args.speed, count)
     if not sent:
         raise UserError("nothing could be published: `driftwarden inspect FILE` says how a file is read")
-    what = ", ".join(_counted(number, noun) for noun, number in sent.items())
-    print(f"Published {what} of {_counted(len(assets), 'asset')} to {settings.kafka.namespace}.sensors.")
+    what = ", ".join(counted(number, noun) for noun, number in sent.items())
+    print(f"Published {what} of {counted(len(assets), 'asset')} to {settings.kafka.namespace}.sensors.")
 
 
 def _usable(records: "Iterable[Input | Reject]", settings: Settings) -> "Iterator[Input]":
@@ -101,7 +101,7 @@ def _usable(records: "Iterable[Input | Reject]", settings: Settings) -> "Iterato
         elif not isinstance(record, Reject):
             yield record
     if refused:
-        print(f"Left out {_counted(refused, 'unusable record')}.", file=sys.stderr)
+        print(f"Left out {counted(refused, 'unusable record')}.", file=sys.stderr)
 
 
 def _with_labels_in_place(records: "Iterable[Input]") -> "Iterator[Input]":
@@ -122,7 +122,3 @@ def _with_labels_in_place(records: "Iterable[Input]") -> "Iterator[Input]":
             f"Left out the labels of {some_of([*map(repr, held)])}: the files have no samples of them.",
             file=sys.stderr,
         )
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"

@@ -9,6 +9,7 @@ from typing import Self
 from driftwarden.schemas.encoding import encode_output
 from driftwarden.schemas.outputs import Alert, Diagnosis, Reject, Status
 from driftwarden.schemas.records import Output, Record
+from driftwarden.stages.wording import counted
 
 _SHOWN = 20
 
@@ -65,14 +66,14 @@ class Results:
         episodes = Counter(alert.asset for alert in self.alerts if alert.state == "raised")
         worst_first = sorted(self.status.values(), key=lambda s: (-s.severity, -episodes[s.asset]))
         for status in worst_first[:_SHOWN]:
-            facts = [_count(status.rows, "row"), _count(episodes[status.asset], "episode")]
+            facts = [counted(status.rows, "row"), counted(episodes[status.asset], "episode")]
             facts += [
-                f"{_count(count, 'update')} dropped ({reason})" for reason, count in status.dropped.items()
+                f"{counted(count, 'update')} dropped ({reason})" for reason, count in status.dropped.items()
             ]
             if status.accuracy is not None:
                 facts.append(f"running accuracy {status.accuracy:.1%}")
             if status.coverage is not None:
-                labelled = _count(status.labelled_episodes, "labelled episode")
+                labelled = counted(status.labelled_episodes, "labelled episode")
                 facts.append(f"coverage {status.coverage:.1%} in {labelled}")
             yield f"{status.asset}: {', '.join(facts)}; ends as {status.state}. {status.message}"
             yield from (f"  {note}" for note in status.notes)
@@ -90,7 +91,3 @@ def describe_reject(reject: Reject) -> str:
 
 def _line(record: Output) -> bytes:
     return encode_output(record, "json") + b"\n"
-
-
-def _count(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -96,7 +96,7 @@ def _work(settings: Settings, accept_loss: bool) -> None:
     if own.http_port != 0:
         port = serve(own, metrics.registry, {"/ready": health.unready, "/live": health.stall})
         log.info("metrics at http://%s:%d/metrics", own.http_host, port)
-    compile_kernels(settings)
+    compile_kernels()
     outline(b"compiled now, not in the first checkpoint")
     gc.freeze()
     gc.set_threshold(50_000)  # a fetch makes thousands of short-lived objects, and no cycles

@@ -9,6 +9,10 @@ def number(value: float, beside: float | None = None) -> str:
     return f"{value:,.0f}" if 10 ** (digits - 1) <= abs(value) < 1e12 else f"{value:.{digits}g}"
 
 
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
 def some_of(items: Sequence[str], total: int | None = None, most: int = 3) -> str:
     """Such as "a, b, c and 4 more"."""
     shown = list(items[:most])
