@@ -16,9 +16,9 @@ from driftwarden.models.features import fit_features
 from driftwarden.models.kernn.conformal_kernel import class_width, gaussian, optimise, separability
 from driftwarden.models.kernn.parts import Parts
 from driftwarden.schemas.records import Rows
-from driftwarden.stages.faults.model import FaultModel
-from driftwarden.stages.faults.settings import DiagnosisSettings
-from driftwarden.stages.faults.watch import FaultWatch
+from driftwarden.stages.diagnosis.faults import Faults
+from driftwarden.stages.diagnosis.model import FaultModel
+from driftwarden.stages.diagnosis.settings import DiagnosisSettings
 from driftwarden.stages.settings import Severities
 
 FIVE, ALL = (0, 1, 4, 10, 11), tuple(range(22))
@@ -362,7 +362,7 @@ def pipeline_cost(tags, classes):
 
     runs, models = [rows(label, 480, labelled=True) for label in range(classes)], []
     seconds = cpu_seconds(lambda: models.append(FaultModel.fit(runs, settings)))
-    watch = FaultWatch("asset", settings, Severities(), models[0])
+    watch = Faults("asset", settings, Severities(), models[0])
     watch.process(rows(0, 1))
     block, singles = rows(0, 4000, 1), [rows(0, 1, 5000 + row) for row in range(1000)]
     batched = cpu_seconds(lambda: watch.process(block)) / 4000
@@ -374,7 +374,7 @@ def scaling():
     pipeline_cost(2, 2)
     table(
         "Cost in the pipeline",
-        "`FaultModel.fit` on 480 generated rows per class, and `FaultWatch.process`, in CPU time.",
+        "`FaultModel.fit` on 480 generated rows per class, and `Faults.process`, in CPU time.",
         ["Tags", "Classes", "Training, s", "A row in a batch, us", "A row alone, us"],
         [pipeline_cost(*size) for size in ((1, 2), (52, 5), (52, 30), (1000, 5))],
     )

@@ -14,8 +14,8 @@ from driftwarden.schemas.times import SECOND
 from driftwarden.simulators import stream
 from driftwarden.simulators.presets import preset
 from driftwarden.simulators.scenario import RIG_BEARING, Bearing, Scenario
-from driftwarden.stages.waveforms.settings import VibrationSettings
-from driftwarden.stages.waveforms.windows import WaveformWindows
+from driftwarden.stages.assembly.settings import VibrationSettings
+from driftwarden.stages.assembly.waveforms import WaveformWindows
 
 PUBLISHED = (93.84, 92.49, 89.64, 90.26, 89.39, 92.35, 89.58)
 SAMPLES = 200  # of each class in one of the paper's scenarios

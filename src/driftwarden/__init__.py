@@ -5,7 +5,7 @@ from typing import Any
 
 # The models are imported on first use, so that the command line starts without numba.
 _HOMES = {
-    "CDMPClassifier": "driftwarden.models.cdmp.classifier",
+    "CDMPClassifier": "driftwarden.models.forest.classifier",
     "CDMPDetector": "driftwarden.models.cdmp.detector",
     "CPKerNN": "driftwarden.models.kernn.predictor",
     "vibration_features": "driftwarden.models.vibration",

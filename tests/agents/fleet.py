@@ -11,7 +11,7 @@ from driftwarden.schemas.outputs import Alert, Diagnosis
 from driftwarden.schemas.records import NORMAL, Rows, Samples
 from driftwarden.schemas.times import MINUTE, iso
 from driftwarden.stages.chain import Chain
-from driftwarden.stages.faults.model import FaultModel
+from driftwarden.stages.diagnosis.model import FaultModel
 
 TAGS = ("current", "pressure", "flow", "temperature")
 BASELINE = 200

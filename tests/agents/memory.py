@@ -10,8 +10,8 @@ from driftwarden.agents.metrics import Metrics
 from driftwarden.agents.partitions import InputPartition, Site
 from driftwarden.connectors.kafka.topics import Topics
 from driftwarden.schemas.encoding import encode_output
-from driftwarden.stages.diagnosis import DiagnosisStage
-from driftwarden.stages.drift import DriftStage
+from driftwarden.stages.diagnosis.stage import DiagnosisStage
+from driftwarden.stages.drift.stage import DriftStage
 from driftwarden.stages.ingest import Ingest
 
 TOPICS = Topics("plant")

@@ -3,8 +3,8 @@
 from driftwarden.schemas.outputs import Alert, Reject, Status
 from driftwarden.schemas.records import Origin, Output, Samples, Tick
 from driftwarden.schemas.times import SECOND
-from driftwarden.stages.diagnosis import DiagnosisStage
-from driftwarden.stages.drift import DriftStage
+from driftwarden.stages.diagnosis.stage import DiagnosisStage
+from driftwarden.stages.drift.stage import DriftStage
 from tests.stages.streams import at, settings
 
 SENSORS = Origin("plant.sensors", 0, 0)

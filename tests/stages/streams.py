@@ -7,7 +7,7 @@ import numpy as np
 from driftwarden.cli.settings import settings_from
 from driftwarden.schemas.records import Samples
 from driftwarden.schemas.times import SECOND
-from driftwarden.stages.rows import updates
+from driftwarden.stages.assembly import updates
 
 START = 1_735_689_600 * SECOND
 

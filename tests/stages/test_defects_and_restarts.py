@@ -4,8 +4,8 @@ import pytest
 
 from driftwarden.errors import StateError
 from driftwarden.schemas.outputs import Alert, Reject
-from driftwarden.stages.drift.detection import DriftWatch
-from driftwarden.stages.faults.watch import FaultWatch
+from driftwarden.stages.diagnosis.faults import Faults
+from driftwarden.stages.drift.detectors import Detectors
 from tests.stages.drive import Plant
 from tests.stages.streams import noise, pieces, wide
 from tests.stages.test_plant_life import EPISODE, late_tag, run, says
@@ -22,7 +22,7 @@ def test_a_defect_in_one_assets_detector_spares_the_others_and_is_not_healthy(mo
     first, *blocks, last = pieces(wide(noise(800)), range(600, 720, 5))
     plant = Plant(live=True, restart=True).send(first)
     with monkeypatch.context() as patch:
-        break_for_pump(patch, DriftWatch)
+        break_for_pump(patch, Detectors)
         for block in blocks:
             plant.send(block).wait(5)
         assert plant.status.state == "silent"
@@ -32,7 +32,7 @@ def test_a_defect_in_one_assets_detector_spares_the_others_and_is_not_healthy(mo
 
 
 def test_a_defect_in_the_fault_model_spares_the_drift_alerts(monkeypatch):
-    break_for_pump(monkeypatch, FaultWatch)
+    break_for_pump(monkeypatch, Faults)
     plant = run(*pieces(late_tag(), range(0, 5000, 50)))
     assert plant.steps() == EPISODE
     assert 0 < len(plant.of(Reject)) < 10

@@ -8,7 +8,7 @@ from driftwarden.errors import StateError
 from driftwarden.schemas.outputs import Alert, Diagnosis, Reject
 from driftwarden.schemas.records import BAD, Command, Label, Origin
 from driftwarden.schemas.times import to_micros
-from driftwarden.stages.rows import updates
+from driftwarden.stages.assembly import updates
 from tests.stages.drive import Plant
 from tests.stages.streams import at, long, noise, pieces, wide
 

@@ -8,7 +8,7 @@ from driftwarden.models.cdmp import regions
 from driftwarden.schemas.records import Rows
 from driftwarden.schemas.state import pack, unpack
 from driftwarden.schemas.times import SECOND, to_micros
-from driftwarden.stages.model_drift import ModelDriftWatch, compile_forest
+from driftwarden.stages.drift.model_drift import ModelDrift, compile_forest
 
 
 def as_rows(X, y, start=0, tags=None):
@@ -17,7 +17,7 @@ def as_rows(X, y, start=0, tags=None):
 
 
 def alerts_of(X, y):
-    return ModelDriftWatch("pump", 400).learn(as_rows(X, y))
+    return ModelDrift("pump", 400).learn(as_rows(X, y))
 
 
 def row_of(time):
@@ -88,7 +88,7 @@ def test_late_labels_whose_meaning_swaps_raise_one_episode_at_the_assets_clock()
     X, y = stretches(3, 1, 20)
     edges = [0, *np.flatnonzero(np.diff(y)) + 1, len(y)]
     y[edges[10] :] ^= 1
-    watch, alerts = ModelDriftWatch("pump", 400), []
+    watch, alerts = ModelDrift("pump", 400), []
     for start, stop in pairwise(edges):
         found = watch.learn(as_rows(X[start:stop], y[start:stop], start), now=int(stop + 5000) * SECOND)
         assert all(row_of(alert.time) == stop + 5000 for alert in found)
@@ -101,7 +101,7 @@ def test_output_does_not_depend_on_calls_restores_or_how_tags_are_listed():
     X, y = sloped(np.repeat([0.7, 1.3, 0.7], 5000))
     y = np.where(np.arange(len(y)) % 7 == 3, "", y.astype(str))
     X[:3, :], X[:1000, 1], X[::13, 0], X[:3300, 3] = np.nan, np.nan, np.nan, np.nan
-    whole, watch, alerts = ModelDriftWatch("pump", 400), ModelDriftWatch("pump", 400), []
+    whole, watch, alerts = ModelDrift("pump", 400), ModelDrift("pump", 400), []
     expected = whole.learn(as_rows(X, y))
     cuts = sorted({0, 1, 2, 999, 1001, len(y), *np.random.default_rng(0).integers(len(y), size=60).tolist()})
     for start, stop in pairwise(cuts):
@@ -109,7 +109,7 @@ def test_output_does_not_depend_on_calls_restores_or_how_tags_are_listed():
         tags = tuple(f"x{column}" for column in columns)
         alerts += watch.learn(as_rows(X[start:stop, columns], y[start:stop], start, tags))
         state = unpack("watch", pack("watch", watch.state()))
-        watch = ModelDriftWatch("pump", 400)
+        watch = ModelDrift("pump", 400)
         watch.restore(state)
     assert len(expected) >= 6
     assert alerts == expected
@@ -117,7 +117,7 @@ def test_output_does_not_depend_on_calls_restores_or_how_tags_are_listed():
 
 
 def test_accuracy_needs_labelled_rows():
-    watch = ModelDriftWatch("pump", 400)
+    watch = ModelDrift("pump", 400)
     X, y = sloped(np.full(4000, 0.9), noise=0.1)
     assert watch.learn(as_rows(X[:10], [""] * 10)) == []
     assert watch.accuracy is None
@@ -126,7 +126,7 @@ def test_accuracy_needs_labelled_rows():
 
 
 def test_classes_past_the_limit_are_skipped():
-    watch = ModelDriftWatch("pump", 400)
+    watch = ModelDrift("pump", 400)
     assert watch.learn(as_rows(np.zeros((300, 1)), range(300))) == []
     assert watch.state()["forest"]["forest"]["head"]["rows"] == 256
 

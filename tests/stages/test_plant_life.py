@@ -6,8 +6,8 @@ import pytest
 from driftwarden.schemas.outputs import Alert, Diagnosis, Reject, Status
 from driftwarden.schemas.records import BAD, Command, Label, Rows
 from driftwarden.schemas.times import SECOND, UNDATED, iso, to_micros
-from driftwarden.stages.faults.model import FaultModel
-from driftwarden.stages.faults.settings import DiagnosisSettings
+from driftwarden.stages.diagnosis.model import FaultModel
+from driftwarden.stages.diagnosis.settings import DiagnosisSettings
 from tests.stages.drive import Plant
 from tests.stages.streams import at, long, noise, pieces, wide
 

@@ -11,8 +11,8 @@ import pytest
 
 from driftwarden.schemas.outputs import Alert
 from driftwarden.schemas.records import FLEET, Label
-from driftwarden.stages.faults.model import FaultModel
-from driftwarden.stages.rows.recorded import labelled_runs
+from driftwarden.stages.diagnosis.model import FaultModel
+from driftwarden.stages.labels.recorded import labelled_runs
 from tests.stages.drive import Plant
 from tests.stages.streams import at, noise, pieces, settings, wide
 

@@ -23,8 +23,8 @@ from driftwarden.connectors.kafka.settings import KafkaSettings
 from driftwarden.connectors.kafka.topics import Topics
 from driftwarden.errors import UserError
 from driftwarden.schemas.times import SECOND
-from driftwarden.stages.diagnosis import DiagnosisStage
-from driftwarden.stages.drift import DriftStage
+from driftwarden.stages.diagnosis.stage import DiagnosisStage
+from driftwarden.stages.drift.stage import DriftStage
 from driftwarden.stages.ingest import Ingest
 from driftwarden.stages.settings import ModelFor, SettingsFor
 

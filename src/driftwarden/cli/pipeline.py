@@ -17,10 +17,10 @@ from driftwarden.schemas.records import Input, Samples
 from driftwarden.schemas.times import SECOND
 from driftwarden.schemas.truth import Truth
 from driftwarden.stages.chain import Chain
-from driftwarden.stages.faults.model import FaultModel
-from driftwarden.stages.faults.warm_up import warm_up
+from driftwarden.stages.diagnosis.model import FaultModel
+from driftwarden.stages.diagnosis.warm_up import warm_up
+from driftwarden.stages.drift.model_drift import compile_forest
 from driftwarden.stages.ingest import admit
-from driftwarden.stages.model_drift import compile_forest
 from driftwarden.stages.settings import AssetSettings, ModelFor
 
 

@@ -16,7 +16,7 @@ from driftwarden.connectors.kafka.settings import KafkaSettings
 from driftwarden.errors import UserError
 from driftwarden.schemas.gateways.settings import IngestSettings
 from driftwarden.schemas.times import Duration
-from driftwarden.stages.settings import AssetSettings, Baseline
+from driftwarden.stages.settings import AssetSettings, HealthyRange
 
 T = TypeVar("T")
 Table = dict[str, Any]
@@ -112,7 +112,7 @@ def _decode(folder: Path, kind: type, value: Any) -> Any:
         return Duration.parse(str(value))
     if kind is Path:
         return folder / Path(value).expanduser()
-    return Baseline(value) if kind is Baseline else value
+    return HealthyRange(value) if kind is HealthyRange else value
 
 
 def _merged(general: Table, own: Table) -> Table:

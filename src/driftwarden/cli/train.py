@@ -13,7 +13,7 @@ from driftwarden.errors import UserError
 if TYPE_CHECKING:
     from driftwarden.schemas.outputs import Reject
     from driftwarden.schemas.records import Input
-    from driftwarden.stages.faults.model import FaultModel
+    from driftwarden.stages.diagnosis.model import FaultModel
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -50,8 +50,8 @@ def train(records: Iterable["Input | Reject"], settings: Settings, out: Path) ->
     from driftwarden.cli.recordings import progress_bar
     from driftwarden.cli.results import describe_reject
     from driftwarden.schemas.outputs import Reject
-    from driftwarden.stages.faults.model import FaultModel
-    from driftwarden.stages.rows.recorded import labelled_runs
+    from driftwarden.stages.diagnosis.model import FaultModel
+    from driftwarden.stages.labels.recorded import labelled_runs
 
     def usable() -> Iterable["Input"]:
         for record in records:

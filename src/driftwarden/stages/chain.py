@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from driftwarden.schemas.outputs import Reject
 from driftwarden.schemas.records import Record, Rows
-from driftwarden.stages.diagnosis import DiagnosisStage
-from driftwarden.stages.drift import DriftStage
+from driftwarden.stages.diagnosis.stage import DiagnosisStage
+from driftwarden.stages.drift.stage import DriftStage
 from driftwarden.stages.settings import ModelFor, SettingsFor
 
 

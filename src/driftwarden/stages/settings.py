@@ -11,16 +11,16 @@ from msgspec import Meta
 from driftwarden.errors import StateError
 from driftwarden.schemas.section import Section
 from driftwarden.schemas.times import DAY, Duration, to_micros
-from driftwarden.stages.faults.settings import DiagnosisSettings
-from driftwarden.stages.waveforms.settings import VibrationSettings
+from driftwarden.stages.assembly.settings import VibrationSettings
+from driftwarden.stages.diagnosis.settings import DiagnosisSettings
 
 if TYPE_CHECKING:
-    from driftwarden.stages.faults.model import FaultModel
+    from driftwarden.stages.diagnosis.model import FaultModel
 
 Level = Annotated[int, Meta(ge=1, le=1000)]
 
 
-class Baseline:
+class HealthyRange:
     """The first rows, by their number or a duration, or those between two times: `2025-03-01..2025-04-01`."""
 
     def __init__(self, value: int | str) -> None:
@@ -66,7 +66,7 @@ class RowSettings(Section, frozen=True):
 
 
 class DriftSettings(Section, frozen=True):
-    baseline: Baseline | None = None
+    baseline: HealthyRange | None = None
     false_alarm_every: Duration = Duration(30 * DAY)
     history_kib: Annotated[int, Meta(ge=64, le=1 << 20)] = 768
 

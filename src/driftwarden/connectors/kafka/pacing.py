@@ -9,7 +9,7 @@ import numpy as np
 
 from driftwarden.schemas.records import Input, Samples, Waveform
 from driftwarden.schemas.times import HOUR, SECOND
-from driftwarden.stages.rows.updates import take
+from driftwarden.stages.assembly.updates import take
 
 _GRAIN = 0.02  # seconds: what falls due within this time leaves together
 _READ_AHEAD = 16 << 20  # bytes

@@ -18,7 +18,7 @@ from driftwarden.schemas.gateways.messages import REPLAY_HEADER
 from driftwarden.schemas.inputs import encode_input, row_to_json
 from driftwarden.schemas.records import Command, Input, Label, Samples, Waveform
 from driftwarden.schemas.times import SECOND, iso, to_micros
-from driftwarden.stages.rows.updates import take
+from driftwarden.stages.assembly.updates import take
 from driftwarden.stages.wording import some_of
 
 _BLOCK_BYTES = 256 * 1024

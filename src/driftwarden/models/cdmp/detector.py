@@ -7,11 +7,11 @@ from typing import Any, Self
 import numpy as np
 
 from driftwarden.errors import StateError, UserError
+from driftwarden.models.arrays import as_rows, as_times, column_names, rows_needed, rows_with_values
 from driftwarden.models.cdmp.accepted import Accepted, band
 from driftwarden.models.cdmp.baseline import learn_baseline, restore_chart
 from driftwarden.models.cdmp.events import Detection, DriftEvent
 from driftwarden.models.cdmp.monitor import Monitor
-from driftwarden.models.cdmp.tables import as_rows, as_times, column_names, rows_needed, rows_with_values
 from driftwarden.schemas.state import State
 from driftwarden.schemas.times import DAY, Duration
 

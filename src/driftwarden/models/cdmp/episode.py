@@ -25,7 +25,7 @@ _DOUBT = 0.02  # how much better the other type must fit to replace the one give
 _POOL = 16
 
 
-class Episodes:
+class DriftEpisode:
     """`latest` is the open episode as last reported, or None."""
 
     def __init__(self, names: Sequence[str | int]) -> None:

@@ -8,14 +8,14 @@ import msgspec
 import numpy as np
 
 from driftwarden.errors import StateError, UserError
+from driftwarden.models.arrays import rows_needed, rows_with_values
 from driftwarden.models.cdmp import accepted as concepts
 from driftwarden.models.cdmp.accepted import Accepted
 from driftwarden.models.cdmp.baseline import allow_transits
 from driftwarden.models.cdmp.change import recent_rows, time_of
-from driftwarden.models.cdmp.episode import Episodes
+from driftwarden.models.cdmp.episode import DriftEpisode
 from driftwarden.models.cdmp.events import Detection, DriftEvent
 from driftwarden.models.cdmp.modes import find_modes
-from driftwarden.models.cdmp.tables import rows_needed, rows_with_values
 from driftwarden.models.cdmp.watch import (
     LEFT,
     LONG_AGO,
@@ -42,7 +42,7 @@ class Monitor:
         budget_rows: float,
         fuzzy: bool,
     ) -> None:
-        self.history, self.episodes = history, Episodes(names)
+        self.history, self.episodes = history, DriftEpisode(names)
         self.accepting = False  # an accept waits for rows
         self._names, self._budget_rows, self._fuzzy = names, budget_rows, fuzzy
         self._undo: list[DriftEvent] = []  # the clear of each accepted drift, oldest first

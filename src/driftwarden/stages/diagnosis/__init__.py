@@ -1,5 +1,1 @@
-"""The third stage: from rows and drift alerts to diagnoses, published alerts and status."""
-
-from driftwarden.stages.diagnosis.stage import DiagnosisStage
-
-__all__ = ["DiagnosisStage"]
+"""The CP-KerNN stage: from rows and drift alerts to diagnoses, published alerts and status."""

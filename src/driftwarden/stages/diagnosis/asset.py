@@ -9,10 +9,10 @@ from driftwarden.schemas.outputs import Alert, Diagnosis, Health, Kind, Reject, 
 from driftwarden.schemas.records import Command, Condition, Labelled, Record, Rows
 from driftwarden.schemas.state import State
 from driftwarden.schemas.times import to_datetime, to_micros
+from driftwarden.stages.alerting.shelf import Shelf
 from driftwarden.stages.assets import defect
-from driftwarden.stages.diagnosis.shelf import Shelf
-from driftwarden.stages.faults.model import FaultModel
-from driftwarden.stages.faults.watch import FaultWatch
+from driftwarden.stages.diagnosis.faults import Faults
+from driftwarden.stages.diagnosis.model import FaultModel
 from driftwarden.stages.settings import AssetSettings
 
 _NO_ALARM = 1
@@ -25,9 +25,9 @@ _HEALTH: dict[Kind, Health] = {  # the first of these that is open is the asset'
 }
 
 
-class AssetDesk:
+class DiagnosisAsset:
     def __init__(self, asset: str, settings: AssetSettings, model: FaultModel | None) -> None:
-        self._faults = FaultWatch(asset, settings.diagnosis, settings.severity, model)
+        self._faults = Faults(asset, settings.diagnosis, settings.severity, model)
         self._condition = Condition(asset, 0, "learning")
         self._time = 0
         self._shelf = Shelf()

@@ -14,19 +14,19 @@ from driftwarden.schemas.records import (
     Tick,
 )
 from driftwarden.schemas.state import pack, unpack
+from driftwarden.stages.alerting.outages import Outages
 from driftwarden.stages.assets import PerAsset
-from driftwarden.stages.diagnosis.asset import AssetDesk
-from driftwarden.stages.diagnosis.outages import Outages
+from driftwarden.stages.diagnosis.asset import DiagnosisAsset
 from driftwarden.stages.settings import ModelFor, SettingsFor
 
 _FLEET_STATE = "fleet state"
 
 
-class DiagnosisStage(PerAsset[AssetDesk]):
+class DiagnosisStage(PerAsset[DiagnosisAsset]):
     def __init__(self, settings_for: SettingsFor, models: ModelFor, live: bool) -> None:
         """A `live` stage gets ticks, and sends silence alerts round to be folded into outages."""
         super().__init__(
-            "diagnosis state", lambda asset: AssetDesk(asset, settings_for(asset), models(asset))
+            "diagnosis state", lambda asset: DiagnosisAsset(asset, settings_for(asset), models(asset))
         )
         self._live = live
         self._outages = Outages(settings_for(FLEET).severity.silence)

@@ -1,5 +1,1 @@
-"""The second stage: from an asset's updates to rows and drift alerts."""
-
-from driftwarden.stages.drift.stage import DriftStage
-
-__all__ = ["DriftStage"]
+"""The CDMP stage: from updates to rows and drift alerts."""

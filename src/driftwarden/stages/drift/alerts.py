@@ -5,11 +5,11 @@ import math
 from driftwarden.models.cdmp.events import DriftEvent
 from driftwarden.schemas.outputs import Alert, TagChange
 from driftwarden.schemas.times import to_datetime
-from driftwarden.stages.episodes import Episodes
+from driftwarden.stages.alerting.episodes import EpisodeAlerts
 from driftwarden.stages.wording import number, some_of
 
 
-def report(episodes: Episodes, event: DriftEvent, time: int, onset: int) -> Alert:
+def report(episodes: EpisodeAlerts, event: DriftEvent, time: int, onset: int) -> Alert:
     tags = _changes(event)
     last_seen = None if event.last_seen_time is None else to_datetime(event.last_seen_time)
     opening = f"{event.drift_type.capitalize()} drift" if event.drift_type else "Drift"
@@ -20,7 +20,7 @@ def report(episodes: Episodes, event: DriftEvent, time: int, onset: int) -> Aler
     return episodes.report(time, onset, message, event.drift_type, tags=tags, last_seen=last_seen)
 
 
-def clear(episodes: Episodes, event: DriftEvent, time: int, accepted_by: str) -> Alert:
+def clear(episodes: EpisodeAlerts, event: DriftEvent, time: int, accepted_by: str) -> Alert:
     accepted = event.reason == "accepted"
     message = f"Accepted as a new baseline{accepted_by}." if accepted else "Back to its baseline behaviour."
     return episodes.clear(time, event.reason or "returned", message, event.drift_type, tags=_changes(event))

@@ -20,25 +20,25 @@ from driftwarden.schemas.records import (
 )
 from driftwarden.schemas.state import State
 from driftwarden.schemas.times import MINUTE, SECOND, iso, to_micros
-from driftwarden.stages.drift.baseline import DEFAULT_ROWS
-from driftwarden.stages.drift.detection import DriftWatch
-from driftwarden.stages.drift.labels import LabelBook
-from driftwarden.stages.drift.silence import SilenceWatch
-from driftwarden.stages.faults.model import FaultModel
-from driftwarden.stages.model_drift import ModelDriftWatch
-from driftwarden.stages.rows.arrivals import Arrivals
-from driftwarden.stages.rows.assembler import Assembler, Stretch
-from driftwarden.stages.rows.cuts import cut, interleave
-from driftwarden.stages.rows.sensors import SensorWatch
+from driftwarden.stages.alerting.silence import SilenceAlerts
+from driftwarden.stages.assembly.arrivals import Arrivals
+from driftwarden.stages.assembly.assembler import Assembler, Stretch
+from driftwarden.stages.assembly.waveforms import WaveformWindows
+from driftwarden.stages.cuts import cut, interleave
+from driftwarden.stages.diagnosis.model import FaultModel
+from driftwarden.stages.drift.detectors import Detectors
+from driftwarden.stages.drift.healthy_rows import DEFAULT_ROWS
+from driftwarden.stages.drift.model_drift import ModelDrift
+from driftwarden.stages.labels.book import LabelBook
+from driftwarden.stages.sensors.sensors import Sensors
 from driftwarden.stages.settings import AssetSettings
-from driftwarden.stages.waveforms.windows import WaveformWindows
 
 HEARTBEAT = 30 * SECOND
 _ACCEPTED_ROWS = 512
 _LABEL_PATIENCE = MINUTE  # how long a label waits for its asset's first samples
 
 
-class AssetWatch:
+class DriftAsset:
     def __init__(self, asset: str, settings: AssetSettings, model: FaultModel | None) -> None:
         self._asset, self._settings, self._has_model = asset, settings, model is not None
         self._arrivals = Arrivals()
@@ -46,10 +46,10 @@ class AssetWatch:
         self._assembler = Assembler(asset, settings.rows)
         self._labels = LabelBook(asset, settings.drift.history_kib << 10)
         healthy = model.healthy if model else None
-        self._sensors = SensorWatch(asset, settings, 0 if healthy else DEFAULT_ROWS)
-        self.drift = DriftWatch(asset, settings, healthy, self._labels, self._sensors)
-        self._silence = SilenceWatch(asset, settings)
-        self._forest: ModelDriftWatch | None = None
+        self._sensors = Sensors(asset, settings, 0 if healthy else DEFAULT_ROWS)
+        self.drift = Detectors(asset, settings, healthy, self._labels, self._sensors)
+        self._silence = SilenceAlerts(asset, settings)
+        self._forest: ModelDrift | None = None
         self._replay: bool | None = None  # None before the first samples
         self._time = 0  # of the last row, or before that of the first update
         self._rows = 0
@@ -190,8 +190,8 @@ class AssetWatch:
         self._forest = self._forest or self._new_forest()
         return self._forest.learn(rows, now)
 
-    def _new_forest(self) -> ModelDriftWatch:
-        return ModelDriftWatch(self._asset, self._settings.severity.model_drift)
+    def _new_forest(self) -> ModelDrift:
+        return ModelDrift(self._asset, self._settings.severity.model_drift)
 
     def _apply_labels(self, final: bool = False) -> list[Record]:
         results: list[Record] = []

@@ -7,15 +7,15 @@ from driftwarden.models.cdmp.detector import CDMPDetector
 from driftwarden.schemas.outputs import Reject
 from driftwarden.schemas.records import Input, Record, Tick, reject
 from driftwarden.stages.assets import PerAsset, defect
-from driftwarden.stages.drift.asset import AssetWatch
+from driftwarden.stages.drift.asset import DriftAsset
 from driftwarden.stages.settings import ModelFor, SettingsFor
 
 MOST_ASSETS = 20_000
 
 
-class DriftStage(PerAsset[AssetWatch]):
+class DriftStage(PerAsset[DriftAsset]):
     def __init__(self, settings_for: SettingsFor, models: ModelFor) -> None:
-        super().__init__("drift state", lambda asset: AssetWatch(asset, settings_for(asset), models(asset)))
+        super().__init__("drift state", lambda asset: DriftAsset(asset, settings_for(asset), models(asset)))
 
     def process(self, records: Sequence[Record]) -> list[Record]:
         results: list[Record] = []
@@ -37,7 +37,7 @@ class DriftStage(PerAsset[AssetWatch]):
         except Exception as error:
             return [reject(record, self._failed(record.asset, error))]
 
-    def _guarded(self, asset: str, step: Callable[[AssetWatch], list[Record]]) -> list[Record]:
+    def _guarded(self, asset: str, step: Callable[[DriftAsset], list[Record]]) -> list[Record]:
         try:
             return step(self._watch(asset))
         except Exception as error:
@@ -58,7 +58,7 @@ class DriftStage(PerAsset[AssetWatch]):
 
     def finish(self) -> list[Record]:
         return [
-            record for asset in sorted(self._watches) for record in self._guarded(asset, AssetWatch.finish)
+            record for asset in sorted(self._watches) for record in self._guarded(asset, DriftAsset.finish)
         ]
 
     def detector(self, asset: str) -> CDMPDetector | None:

@@ -1,0 +1,256 @@
+"""CDMP for streams with labels: an online random forest with a pool of past trees."""
+
+import sys
+from collections.abc import Hashable, Iterable, Mapping, Sequence
+from typing import Any, Literal
+
+import numpy as np
+
+from driftwarden.errors import StateError, UserError
+from driftwarden.models.forest import storage
+from driftwarden.models.forest.homes import ROWS, update_regions
+from driftwarden.models.forest.judge import Judge
+from driftwarden.models.forest.stream import UNLABELLED, probabilities_of, review, run_rows
+from driftwarden.schemas.state import State
+
+MAX_CLASSES = 256
+MAX_FEATURES = 20_000
+
+
+class CDMPClassifier:
+    """Learns a labelled stream row by row, and follows it when the meaning of the inputs changes.
+
+    ADWIN watches each tree's misses. A tree that drifts retires to a pool, and its seat goes to a
+    pooled tree that fits the latest rows, or else to a new tree grown on them. See Han et al., Acta
+    Electronica Sinica 51(7), 2023, section 3.2, and docs/classifier.md for the departures from it.
+
+    Args:
+        n_trees: Trees that vote. More are slower, and a little more accurate.
+        seed: The same seed and rows give the same results, however the rows are cut into calls.
+        pool_size: Past trees kept, five for each voting one by default. A concept needs `n_trees`.
+        max_nodes: A tree of this size stops splitting. Its leaves go on learning.
+        window: The latest rows kept, a power of two. Splits are chosen on them, so more allow finer leaves.
+        regions: The density behind the region set, or None for no regions.
+        linear: Whether a linear model votes beside the trees.
+
+    >>> X = np.random.default_rng(0).random((5000, 2))
+    >>> y = np.where(X[:, 0] > 0.5, "high", "low")
+    >>> bool(np.mean(CDMPClassifier(seed=0).predict_learn(X, y) == y) > 0.99)
+    True
+    """
+
+    _supervised = _multiclass = True  # river asks
+
+    def __init__(
+        self,
+        n_trees: int = 10,
+        seed: int | None = 0,
+        *,
+        pool_size: int | None = None,
+        max_nodes: int = 1023,
+        window: int = 8192,
+        regions: Literal["fuzzy", "crisp"] | None = "fuzzy",
+        linear: bool = True,
+    ) -> None:
+        _check_range("n_trees", n_trees, 1, 1000)
+        pool_size = 5 * n_trees if pool_size is None else pool_size
+        _check_range("pool_size", pool_size, 0, 5000)
+        _check_range("max_nodes", max_nodes, 3, 65_535)
+        _check_range("window", window, ROWS, 65_536)
+        if window & (window - 1):
+            raise UserError(f"window must be a power of two, not {window}")
+        if regions not in ("fuzzy", "crisp", None):
+            raise UserError(f"regions must be 'fuzzy', 'crisp' or None, not {regions!r}")
+        self._options = {
+            "n_trees": n_trees,
+            "pool_size": pool_size,
+            "max_nodes": max_nodes,
+            "window": window,
+            "regions": regions,
+            "linear": linear,
+        }
+        self._forest = storage.new_forest(n_trees, pool_size, max_nodes, window, seed)
+        self._forest.head["linear"] = linear
+        self._forest.head["regions_due"] = 0 if regions else np.iinfo(np.int64).max
+        self._tags: tuple[Hashable, ...] = ()
+        self._codes: dict[Hashable, int] = {}
+        self._classes: list[Hashable] = []
+        if river := sys.modules.get("river.base"):  # its metrics accept only its own kind of classifier
+            river.Classifier.register(CDMPClassifier)
+
+    @property
+    def classes_(self) -> np.ndarray:
+        """The labels, in the order of their first appearance."""
+        if len(set(map(type, self._classes))) == 1 and isinstance(self._classes[0], str | int | float):
+            return np.array(self._classes)
+        return np.fromiter(self._classes, object, len(self._classes))
+
+    @property
+    def tags(self) -> tuple[Hashable, ...]:
+        """The features' names, or their positions if they came without names."""
+        return self._tags
+
+    @property
+    def accuracy(self) -> float | None:
+        """The share of rows predicted rightly before they were learned, fading over about 1,000 rows."""
+        head = self._forest.head[0]
+        return float(head["accuracy"]) if head["rows"] > 1 else None
+
+    @property
+    def counts(self) -> dict[str, int]:
+        """Rows learned; the trees' warnings, drifts and recalls from the pool so far; trees pooled now."""
+        head, trees = self._forest.head[0], self._forest.trees
+        pooled = int(np.count_nonzero(trees["n_nodes"])) - len(self._forest.seats)
+        return {name: int(head[name]) for name in ("rows", "warnings", "drifts", "recalls")} | {
+            "pooled": pooled
+        }
+
+    def predict_learn(self, X: Any, y: Any, tags: Sequence[Hashable] | None = None) -> np.ndarray:
+        """Predicts each row, then learns it. A row whose label is None or NaN is only predicted.
+
+        Columns bind by name if X is a data frame or `tags` names them, and else by position. Before any
+        label has been seen, the prediction is the zero of the labels' type: 0, "", False or None.
+        """
+        return self._decode(self._learn(X, y, tags))
+
+    def learn(self, X: Any, y: Any, tags: Sequence[Hashable] | None = None) -> "CDMPClassifier":
+        self._learn(X, y, tags)
+        return self
+
+    def predict(self, X: Any, tags: Sequence[Hashable] | None = None) -> np.ndarray:
+        """Each row's class, or None while no label has been seen. It changes nothing."""
+        rows = arrange(*self._table(X, tags), self._tags)
+        return self._decode(self._run(rows, np.full(len(rows), UNLABELLED)))
+
+    def predict_proba(self, X: Any, tags: Sequence[Hashable] | None = None) -> np.ndarray:
+        """Rows x `classes_`."""
+        rows = arrange(*self._table(X, tags), self._tags)
+        probabilities = np.empty((len(rows), len(self._classes)))
+        probabilities_of(self._forest, rows, probabilities)
+        return probabilities / probabilities.sum(axis=1, keepdims=True)
+
+    def learn_one(self, x: Mapping[Hashable, Any], y: Hashable) -> None:
+        self._learn([list(x.values())], [y], tuple(x))
+
+    def predict_one(self, x: Mapping[Hashable, Any]) -> Any:
+        rows = arrange(*self._table([list(x.values())], tuple(x)), self._tags)
+        code = self._run(rows, np.array([UNLABELLED]))[0]
+        return self._classes[code] if self._classes else None
+
+    def predict_proba_one(self, x: Mapping[Hashable, Any]) -> dict[Any, float]:
+        return dict(
+            zip(self._classes, self.predict_proba([list(x.values())], tuple(x))[0].tolist(), strict=True)
+        )
+
+    def freeze(self) -> Judge:
+        """The voting trees as they are now."""
+        return Judge.of(self._forest)
+
+    def state(self) -> State:
+        """All that `from_state` needs. `schemas.state.pack` turns it into bytes."""
+        names = {"tags": list(self._tags), "classes": list(self._classes)}
+        return {"options": dict(self._options), **names, "forest": storage.save(self._forest)}
+
+    @classmethod
+    def from_state(cls, state: State) -> "CDMPClassifier":
+        try:
+            model = cls(**state["options"])
+            model._admit(tuple(map(_hashable, state["tags"])), map(_hashable, state["classes"]))
+            storage.load(model._forest, state["forest"], len(model._classes))
+        except (KeyError, TypeError) as error:
+            raise StateError(f"the saved state is not a classifier's: {error}") from error
+        return model
+
+    def _table(self, X: Any, tags: Sequence[Hashable] | None) -> tuple[np.ndarray, tuple[Hashable, ...]]:
+        """X as an array that kernels take, and the names of its columns."""
+        try:
+            rows = np.ascontiguousarray(X, np.float64)
+        except (TypeError, ValueError) as error:
+            raise UserError(f"features must be numbers, with NaN for a missing one: {error}") from error
+        if rows.ndim != 2:
+            raise UserError(f"X must be rows x features, but has the shape {rows.shape}")
+        if tags is None and hasattr(X, "columns"):
+            tags = tuple(X.columns)
+            if self._tags and tags != self._tags and set(tags).isdisjoint(self._tags):
+                raise UserError(
+                    f"none of X's columns is among the features learned, such as {self._tags[0]!r}"
+                )
+        names = (self._tags or tuple(range(rows.shape[1]))) if tags is None else tuple(tags)
+        if len(names) != rows.shape[1]:
+            raise UserError(f"expected {len(names)} features, but X has {rows.shape[1]}")
+        if names != self._tags and len(set(names)) < len(names):
+            raise UserError("two columns have the same name")
+        return rows if rows.flags.writeable else rows.copy(), names  # read-only would compile anew
+
+    def _learn(self, X: Any, y: Any, tags: Sequence[Hashable] | None) -> np.ndarray:
+        rows, names = self._table(X, tags)
+        labels = y.tolist() if hasattr(y, "tolist") else list(y)
+        if len(labels) != len(rows):
+            raise UserError(f"X has {len(rows)} rows, but y has {len(labels)} labels")
+        try:
+            distinct = dict.fromkeys(labels)
+        except TypeError as error:
+            raise UserError(f"y must hold one hashable label for each row: {error}") from error
+        if names != self._tags or not distinct.keys() <= self._codes.keys():
+            self._admit(names, distinct)
+        codes = np.array([self._codes.get(label, UNLABELLED) for label in labels], np.int64)
+        return self._run(arrange(rows, names, self._tags), codes)
+
+    def _admit(self, names: tuple[Hashable, ...], labels: Iterable[Hashable]) -> None:
+        """Makes room for new features and classes, or refuses them all."""
+        tags = tuple(dict.fromkeys(self._tags + names))
+        classes = list(dict.fromkeys([*self._classes, *map(_plain, filter(_is_label, labels))]))
+        if len(classes) > MAX_CLASSES:
+            raise UserError(
+                f"{len(classes)} different labels are more than the {MAX_CLASSES} classes allowed"
+            )
+        if len(tags) > MAX_FEATURES:
+            raise UserError(f"{len(tags)} features are more than the {MAX_FEATURES} allowed")
+        room = len(self._forest.slopes)
+        if len(tags) > len(self._tags) or len(classes) > room:
+            self._forest = storage.enlarged(self._forest, len(tags), max(room, len(classes)))
+        self._tags, self._classes = tags, classes
+        self._codes = {label: code for code, label in enumerate(classes)}
+
+    def _run(self, rows: np.ndarray, codes: np.ndarray) -> np.ndarray:
+        predicted = np.empty(len(rows), np.int64)
+        done, warned = run_rows(self._forest, rows, codes, predicted)
+        while warned:
+            update_regions(self._forest, fuzzy=self._options["regions"] == "fuzzy")
+            review(self._forest)
+            more, warned = run_rows(self._forest, rows[done:], codes[done:], predicted[done:])
+            done += more
+        return predicted
+
+    def _decode(self, codes: np.ndarray) -> np.ndarray:
+        classes = self.classes_
+        nothing = np.array([None]) if classes.dtype == object else np.zeros(1, classes.dtype)
+        return np.concatenate([classes, nothing])[codes]
+
+
+def arrange(rows: np.ndarray, names: tuple[Hashable, ...], wanted: tuple[Hashable, ...]) -> np.ndarray:
+    """The wanted columns of rows whose columns have these names. Absent ones are missing."""
+    if names == wanted:
+        return rows
+    column = {name: index for index, name in enumerate(names)}
+    padded = np.column_stack([rows, np.full(len(rows), np.nan)])
+    return padded.take([column.get(name, -1) for name in wanted], axis=1)
+
+
+def _check_range(name: str, value: object, low: int, high: int) -> None:
+    if not isinstance(value, int | np.integer) or not low <= value <= high:
+        raise UserError(f"{name} must be a whole number from {low} to {high}, not {value!r}")
+
+
+def _is_label(label: Hashable) -> bool:
+    """False for None, NaN and pandas' NA."""
+    same = label == label
+    return label is not None and isinstance(same, bool | np.bool_) and bool(same)
+
+
+def _plain(label: Hashable) -> Hashable:
+    return label.item() if isinstance(label, np.number | np.bool_ | np.str_) else label
+
+
+def _hashable(saved: Any) -> Hashable:
+    return tuple(map(_hashable, saved)) if isinstance(saved, list) else saved

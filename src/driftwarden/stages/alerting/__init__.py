@@ -1,0 +1,1 @@
+"""Episodes, shelving, silence, outages and status."""

@@ -1,0 +1,1 @@
+"""From updates and waveforms to rows in time order."""

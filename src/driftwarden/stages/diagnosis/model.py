@@ -1,0 +1,140 @@
+"""The fault model that `train` writes, and that any number of assets share."""
+
+import hashlib
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from driftwarden.errors import StateError, UserError
+from driftwarden.models.kernn.examples import MAX_CLASSES, Examples, columns_of, take_columns
+from driftwarden.models.kernn.training import Progress, Run
+from driftwarden.schemas.records import NORMAL, Rows
+from driftwarden.schemas.state import checked, pack, unpack
+from driftwarden.stages.diagnosis.classifier import Classifier
+from driftwarden.stages.diagnosis.settings import DiagnosisSettings
+from driftwarden.stages.diagnosis.summary import summarise
+
+_KIND = "fault model"
+_KEPT_ROWS_PER_CLASS, _KEPT_VALUES = 2048, 2_000_000
+_HEALTHY_ROWS = 8192
+
+
+@dataclass(frozen=True, eq=False)
+class FaultModel:
+    classifier: Classifier
+    examples: Examples  # training rows, for an asset that rebuilds the model with labels of its own
+    healthy: Rows | None  # the longest "normal" stretch
+    report: str
+
+    @property
+    def tags(self) -> tuple[str, ...]:
+        return self.classifier.tags
+
+    @property
+    def classes(self) -> list[str]:
+        return self.classifier.classes
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return hashlib.blake2b(self.to_bytes(), digest_size=10).hexdigest()
+
+    @classmethod
+    def fit(
+        cls, runs: list[Rows], settings: DiagnosisSettings, progress: Progress | None = None
+    ) -> "FaultModel":
+        """Each `Rows` is one run. Tags bind by name. Rows labelled "" only serve as the past of others."""
+        runs = [rows for rows in runs if rows.labels and any(rows.labels)]
+        tags = tuple(dict.fromkeys(tag for rows in runs for tag in rows.tags))
+        values = [
+            rows.values if rows.tags == tags else take_columns(rows.values, columns_of(tags, rows.tags))
+            for rows in runs
+        ]
+        used = np.any([np.isfinite(table).any(axis=0) for table in values], axis=0)
+        labels = [
+            np.where(usable(table, used), np.array(rows.labels, object), "")
+            for rows, table in zip(runs, values, strict=True)
+        ]
+        classes = sorted({name for names in labels for name in set(names)} - {""})
+        _check(classes, {name for rows in runs for name in rows.labels or ()} - {"", *classes})
+        stretches = [
+            Run(table, columns_of(names.tolist(), classes))
+            for table, names in zip(values, labels, strict=True)
+        ]
+        classifier, held_out = Classifier.fit(tags, classes, stretches, progress)
+        examples = Examples(min(_KEPT_ROWS_PER_CLASS * len(classes), _KEPT_VALUES // len(tags)), recent=False)
+        for stretch in stretches:
+            examples.add_run(stretch)
+        healthy = (
+            _longest_healthy(runs, stretches, tags, classes.index(NORMAL)) if NORMAL in classes else None
+        )
+        return cls(classifier, examples, healthy, summarise(classifier, held_out, stretches, settings))
+
+    def summary(self) -> str:
+        """Held-out coverage and set sizes per class, and what is lacking."""
+        return self.report
+
+    def to_bytes(self) -> bytes:
+        healthy = self.healthy and [self.healthy.asset, self.healthy.times, self.healthy.values]
+        parts = {"classifier": self.classifier.state(), "examples": self.examples.state(), "healthy": healthy}
+        return pack(_KIND, {**parts, "report": self.report})
+
+    @classmethod
+    def from_bytes(cls, blob: bytes) -> "FaultModel":
+        state = unpack(_KIND, blob)
+        try:
+            classifier, examples, healthy = (
+                Classifier.from_state(state["classifier"]),
+                Examples(0, False),
+                None,
+            )
+            tags = classifier.tags
+            examples.restore(state["examples"], len(tags), len(classifier.classes))
+            if state["healthy"]:
+                asset, times, values = state["healthy"]
+                healthy = Rows(
+                    asset,
+                    tags,
+                    checked(times, np.int64, None),
+                    checked(values, np.float64, len(times), len(tags)),
+                )
+            return cls(classifier, examples, healthy, state["report"])
+        except StateError:
+            raise
+        except (KeyError, IndexError, TypeError, ValueError) as error:
+            raise StateError(f"the {_KIND} is damaged ({error!r}): train it again") from error
+
+
+def usable(values: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """Whether each row has at least half of the `used` tags."""
+    return 2 * (np.isfinite(values) & used).sum(axis=1) >= max(used.sum(), 1)
+
+
+def _check(classes: list[str], unusable: set[str]) -> None:
+    if unusable:
+        raise UserError(
+            f"every row of the class {min(unusable)!r} lacks most of the tags: "
+            "train on recordings of one type of machine, with the same tag names"
+        )
+    if len(classes) < 2:
+        found = f"only the class {classes[0]!r}" if classes else "no labels"
+        raise UserError(
+            f"the rows have {found}: training needs two classes or more, such as {NORMAL!r} and a fault"
+        )
+    if len(classes) > MAX_CLASSES:
+        raise UserError(
+            f"the rows have {len(classes)} classes, and a model holds {MAX_CLASSES}: check the label column"
+        )
+
+
+def _longest_healthy(runs: list[Rows], stretches: list[Run], tags: tuple[str, ...], normal: int) -> Rows:
+    """Of equally long stretches the first, as a later one may start while a fault dies away."""
+    spans = []
+    for index, stretch in enumerate(stretches):
+        edges = np.flatnonzero(np.diff(stretch.labels == normal, prepend=False, append=False))
+        spans += [
+            (index, start, min(end, start + _HEALTHY_ROWS)) for start, end in edges.reshape(-1, 2).tolist()
+        ]
+    index, start, end = max(spans, key=lambda span: span[2] - span[1])
+    times, values = runs[index].times[start:end], stretches[index].values[start:end]
+    return Rows(runs[index].asset, tags, times.astype(np.int64), values.astype(np.float64))

@@ -1,0 +1,92 @@
+"""A new classifier from the shared model's rows and an asset's own (the paper's section 2.3).
+
+It is computed on a thread, and takes effect at a row that does not depend on when the thread finishes.
+"""
+
+import threading
+import weakref
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+
+from driftwarden.models.kernn.examples import Examples, columns_of
+from driftwarden.models.kernn.training import Run
+from driftwarden.schemas.records import NORMAL
+from driftwarden.schemas.times import SECOND
+from driftwarden.stages.diagnosis.classifier import Classifier
+from driftwarden.stages.diagnosis.model import FaultModel
+
+_FEWEST_ROWS, _MOST_ROWS, _DELAY = 4, 1000, 30 * SECOND
+_ENOUGH_SINCE_DRIFT = 256
+_BACKGROUND = ThreadPoolExecutor(1, thread_name_prefix="rebuild")
+
+
+class Rebuild:
+    def __init__(
+        self,
+        model: FaultModel | None,
+        tags: tuple[str, ...],
+        names: list[str],
+        examples: Examples,
+        drift: int | None,
+        row: int,
+        time: int,
+    ) -> None:
+        """Starts at the asset's row number `row`, at `time`. `drift` is the last confirmed onset."""
+        self._model = model
+        self.tags, self.names, self.examples, self.drift, self.row, self.time = (
+            tags,
+            names,
+            examples,
+            drift,
+            row,
+            time,
+        )
+        self._lock, self._done = threading.Lock(), False
+        self._result: Classifier | None = None
+        # A rebuild that nobody waits for any more, at the end of a file or after a rebalance, is skipped.
+        method = weakref.WeakMethod(self.result)
+        _BACKGROUND.submit(lambda: (work := method()) and work())
+
+    def rows_left(self, row: int, times: np.ndarray) -> int:
+        """How many of these rows, the first of which has the number `row`, come before it takes effect."""
+        early = int(np.searchsorted(times, self.time + _DELAY))
+        return max(min(max(early, self.row + _FEWEST_ROWS - row), self.row + _MOST_ROWS - row), 0)
+
+    def result(self) -> Classifier | None:
+        """None if there is nothing to add to the shared model, or fewer than two classes."""
+        with self._lock:
+            if not self._done:
+                self._result, self._done = self._fit(), True
+        return self._result
+
+    def _fit(self) -> Classifier | None:
+        if not self.examples.chunks:
+            return None
+        own = self.examples.runs(yielding=self.names.index(NORMAL) if NORMAL in self.names else None)
+        shared = []
+        if self._model:
+            slots = np.append(columns_of(self._model.classes, self.names), -1)
+            shared = [Run(run.values, slots[run.labels]) for _, run in self._model.examples.runs()]
+        runs = shared + [run for _, run in own]
+        if self.drift is not None:
+            recent = [np.zeros(len(run.labels), bool) for run in shared] + [
+                times >= self.drift for times, _ in own
+            ]
+            runs = _without_outdated(runs, recent)
+        present = np.unique(np.concatenate([run.labels[run.labels >= 0] for run in runs]))
+        classes = sorted(self.names[slot] for slot in present)
+        if len(classes) < 2:
+            return None
+        numbers = np.append(columns_of(self.names, classes), -1)
+        return Classifier.fit(self.tags, classes, [Run(run.values, numbers[run.labels]) for run in runs])[0]
+
+
+def _without_outdated(runs: list[Run], recent: list[np.ndarray]) -> list[Run]:
+    """A class loses its rows from before the drift once it has enough from after it."""
+    since = np.concatenate([run.labels[new] for run, new in zip(runs, recent, strict=True)])
+    renewed = np.flatnonzero(np.bincount(since[since >= 0]) >= _ENOUGH_SINCE_DRIFT)
+    return [
+        Run(run.values, np.where(~new & np.isin(run.labels, renewed), -1, run.labels))
+        for run, new in zip(runs, recent, strict=True)
+    ]

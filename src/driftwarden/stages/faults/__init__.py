@@ -1,1 +1,0 @@
-"""Fault diagnosis for one asset."""

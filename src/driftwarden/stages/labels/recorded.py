@@ -1,0 +1,107 @@
+"""The labelled rows of whole recordings, as the pipeline would assemble them, for training."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import compress, pairwise
+
+import numpy as np
+
+from driftwarden.schemas.outputs import Reject
+from driftwarden.schemas.records import NORMAL, Input, Label, Rows, Samples, Waveform, reject
+from driftwarden.stages.assembly.assembler import Assembler, Stretch
+from driftwarden.stages.assembly.ordering import NEVER
+from driftwarden.stages.assembly.waveforms import WaveformWindows
+from driftwarden.stages.cuts import select
+from driftwarden.stages.labels import overlaps
+from driftwarden.stages.sensors import shapes
+from driftwarden.stages.sensors.sensors import Sensors
+from driftwarden.stages.settings import AssetSettings, HealthyRange, SettingsFor
+
+
+def labelled_runs(records: Iterable[Input], settings_for: SettingsFor) -> tuple[list[Rows], list[Reject]]:
+    """Each unbroken run that has a label, and what is wrong with the labels."""
+    recordings: dict[str, _Recording] = {}
+    labels: dict[str, dict[str, Label]] = defaultdict(dict)
+    for record in records:
+        if isinstance(record, Label):
+            if (record.reported or NEVER) >= (labels[record.asset].get(record.id, record).reported or NEVER):
+                labels[record.asset][record.id] = record
+        elif isinstance(record, Samples | Waveform):
+            if record.asset not in recordings:
+                recordings[record.asset] = _Recording(record.asset, settings_for(record.asset))
+            recordings[record.asset].add(record)
+    runs: list[Rows] = []
+    problems: list[Reject] = []
+    for asset in sorted(recordings.keys() | labels.keys()):
+        own = list(recordings[asset].runs()) if asset in recordings else []
+        standing = [label for label in labels[asset].values() if label.label]
+        problems += _apply(standing, own)
+        if own and (baseline := settings_for(asset).drift.baseline):
+            _mark_healthy(baseline, own, standing)
+        runs += [run for run in own if run.labels and any(run.labels)]
+    return runs, problems
+
+
+class _Recording:
+    def __init__(self, asset: str, settings: AssetSettings) -> None:
+        self._windows = WaveformWindows(asset, settings.vibration)
+        self._assembler = Assembler(asset, settings.rows)
+        self._sensors = Sensors(asset, settings, 0)
+        self._parts: list[Rows] = []
+
+    def add(self, record: Samples | Waveform) -> None:
+        for samples in self._windows.push(record) if isinstance(record, Waveform) else [record]:
+            self._keep(self._assembler.push(samples))
+
+    def _keep(self, stretches: list[Stretch]) -> None:
+        for rows, _ in stretches:
+            self._parts += [part for part in self._sensors.process(rows) if isinstance(part, Rows)]
+
+    def runs(self) -> Iterator[Rows]:
+        for samples in self._windows.finish():
+            self.add(samples)
+        self._keep(self._assembler.flush(final=True))
+        tags, parts = self._assembler.tags, self._parts
+        if parts:  # a counter would tell the classes apart by when they came
+            counts_up = shapes.counters(np.vstack([select(part, tags) for part in parts]))
+            tags = tuple(compress(tags, ~counts_up)) or tags
+        starts = [index for index, part in enumerate(parts) if index == 0 or part.after_gap]
+        for start, end in pairwise([*starts, len(parts)]):
+            run = parts[start:end]
+            times, values = np.concatenate([p.times for p in run]), np.vstack([select(p, tags) for p in run])
+            labels = [label for part in run for label in part.labels or [""] * len(part.times)]
+            yield Rows(run[0].asset, tags, times, values, True, labels)
+
+
+def _apply(labels: list[Label], runs: list[Rows]) -> Iterator[Reject]:
+    """A label outranks the class that a row came with."""
+    for index, label in enumerate(labels):
+        stronger = [rival for rival in overlaps.rivals(label, labels) if not overlaps.wins(label, rival)]
+        for rival in overlaps.rivals(label, labels[:index]):
+            yield reject(label, overlaps.disagreement(rival, label))
+        matched = False
+        for run in runs:
+            assert run.labels is not None and label.label is not None
+            own = overlaps.covers(label, run.times)
+            matched |= bool(own.any())
+            for rival in stronger:
+                own &= ~overlaps.covers(rival, run.times)
+            for row in np.flatnonzero(own).tolist():
+                run.labels[row] = label.label
+        if not matched:
+            why = "its time range" if runs else f"the asset {label.asset}"
+            yield reject(label, f"label {label.id} matches nothing: the files have no rows in {why}")
+
+
+def _mark_healthy(baseline: HealthyRange, runs: list[Rows], labels: list[Label]) -> None:
+    """Rows that labels disagree on stay unlabelled."""
+    times = np.concatenate([run.times for run in runs])
+    start = times[0] if baseline.start is None else baseline.start
+    end = times[: baseline.rows][-1] if baseline.duration is None else start + baseline.duration
+    for run in runs:
+        assert run.labels is not None
+        healthy = (start <= run.times) & (run.times <= end)
+        for label in labels:
+            healthy &= ~overlaps.covers(label, run.times)
+        for row in np.flatnonzero(healthy).tolist():
+            run.labels[row] = run.labels[row] or NORMAL

@@ -1,1 +1,0 @@
-"""From updates as they arrive to clean rows in time order."""

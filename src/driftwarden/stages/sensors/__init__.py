@@ -1,0 +1,1 @@
+"""Bad sensors, markers for no data, and counters."""

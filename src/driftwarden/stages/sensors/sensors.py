@@ -1,0 +1,138 @@
+"""A bad sensor is not a bad machine: it is masked, and gets an episode of its own kind."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import numpy as np
+
+from driftwarden.schemas.outputs import Alert, TagChange
+from driftwarden.schemas.records import Rows
+from driftwarden.schemas.state import State, checked
+from driftwarden.stages.alerting.episodes import EpisodeAlerts
+from driftwarden.stages.assembly.ordering import NEVER
+from driftwarden.stages.cuts import cut
+from driftwarden.stages.sensors import health
+from driftwarden.stages.settings import AssetSettings
+from driftwarden.stages.wording import number, some_of
+
+_LEAST_LEARNED = 100
+_MOST_NAMED = 20
+_TROUBLE: dict[int, Literal["frozen", "missing", "bad"]] = {
+    health.FROZEN: "frozen",
+    health.MISSING: "missing",
+    health.BAD_QUALITY: "bad",
+}
+
+
+class Sensors:
+    def __init__(self, asset: str, settings: AssetSettings, default_rows: int) -> None:
+        """It learns for as long as the baseline that the settings give, or else for `default_rows`."""
+        given = settings.drift.baseline
+        self._settings, self._learn_rows = settings, (given.rows or 0) if given else default_rows
+        self._episodes = EpisodeAlerts(asset, "sensor", settings.severity.sensor)
+        self._names: tuple[str, ...] = ()
+        self._watch = np.zeros(1, health.WATCH)
+        self._tags = health.new_tags(0)
+        self.off = False
+        self._resumed = False
+
+    @property
+    def masked(self) -> tuple[str, ...]:
+        return tuple(self._names[tag] for tag in np.flatnonzero(self._tags["flag"]))
+
+    def seldom_sent(self, time: int) -> set[str]:
+        """The tags that had been sent only a few times by then."""
+        return {self._names[tag] for tag in np.flatnonzero(self._tags["known_time"] > time)}
+
+    def process(self, rows: Rows) -> Iterator[Rows | Alert | None]:
+        """Rows with held values and NaN where masked, alerts in their places, and None when `off` changes.
+
+        Rows from while the machine is off are left out.
+        """
+        if len(rows.tags) != len(self._names):
+            self._tags = np.hstack([self._tags, health.new_tags(len(rows.tags) - len(self._names))])
+            self._names = rows.tags
+            self._configure()
+        while True:
+            done, event = health.screen(self._watch, self._tags, rows.times, rows.values)
+            if done and not self.off:
+                part = cut(rows, 0, done)
+                part.after_gap |= self._resumed
+                self._resumed = False
+                yield part
+            if event == health.SWITCHED:
+                self.off, self._resumed = not self.off, True
+                yield None
+            elif event != health.END:
+                yield self._alert(event, int(rows.times[done - 1]))
+            if done == len(rows.times):
+                return
+            rows = cut(rows, done, len(rows.times))
+
+    def _configure(self) -> None:
+        watch, rows, baseline = self._watch, self._settings.rows, self._settings.drift.baseline
+        watch["learn_rows"] = max(self._learn_rows, _LEAST_LEARNED)
+        start, duration = baseline.start if baseline else None, (baseline and baseline.duration) or 0
+        watch["learn_time"], watch["learn_until"] = duration, NEVER if start is None else start + duration
+        self._tags["ignored"] = [not rows.wants(name) for name in self._names]
+        watch["max_age"] = rows.max_age or 0
+        watch["off_tag"] = -1
+        if rows.off and rows.off.tag in self._names:
+            watch["off_tag"] = self._names.index(rows.off.tag)
+            watch["off_below"] = -np.inf if rows.off.below is None else rows.off.below
+            watch["off_above"] = np.inf if rows.off.above is None else rows.off.above
+        else:
+            watch["off"] = self.off = False
+
+    def _alert(self, event: int, time: int) -> Alert:
+        tags = self._tags
+        if event == health.RECOVERED:
+            tags["announced"] = 0
+            return self._episodes.clear(time, "returned", "All sensors report again.")
+        flagged = np.flatnonzero(tags["flag"])
+        flagged = flagged[np.argsort(tags["announced"][flagged], kind="stable")]
+        tags["announced"][flagged] = 1
+        changes = [self._change(tag) for tag in flagged[:_MOST_NAMED]]
+        named = some_of([_describe(change) for change in changes], len(flagged))
+        working = np.count_nonzero(tags["low"] <= tags["high"])
+        rest = "no tag is left to watch" if len(flagged) == working else "the other tags are still watched"
+        since = np.where(tags["flag"] == health.MISSING, tags["sent_time"], tags["changed_time"])
+        message = f"Sensor trouble: {named}; {rest}."
+        if sum(change.value == 0 for change in changes) > 1:
+            message += (
+                " If the machine has stopped, give it an off-condition or a baseline that holds a stop."
+            )
+        return self._episodes.report(time, since[flagged].min(), message, tags=changes)
+
+    def _change(self, index: int) -> TagChange:
+        tag = self._tags[index]
+        value = float(tag["value"]) if tag["flag"] == health.FROZEN and np.isfinite(tag["value"]) else None
+        middle = float(tag["low"] / 2 + tag["high"] / 2)
+        return TagChange(self._names[index], middle, value, _TROUBLE[int(tag["flag"])])
+
+    def state(self) -> State:
+        return {
+            "names": self._names,
+            "watch": self._watch,
+            "tags": self._tags,
+            "resumed": self._resumed,
+            "episodes": self._episodes.state(),
+        }
+
+    def restore(self, state: State) -> None:
+        self._names, self._resumed = tuple(state["names"]), state["resumed"]
+        self._watch = checked(state["watch"], health.WATCH, 1)
+        self._tags = checked(state["tags"], health.TAG, len(self._names))
+        self.off = bool(self._watch["off"][0])
+        self._episodes.restore(state["episodes"])
+        self._configure()
+
+
+def _describe(change: TagChange) -> str:
+    if change.value is not None:
+        return f"{change.name} is frozen at {number(change.value)}"
+    return (
+        f"{change.name} has bad quality"
+        if change.direction == "bad"
+        else f"{change.name} is {change.direction}"
+    )

@@ -1,1 +1,0 @@
-"""From vibration waveforms to rows of features."""

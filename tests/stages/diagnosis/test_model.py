@@ -1,0 +1,86 @@
+import numpy as np
+import pytest
+
+from driftwarden.errors import StateError, UserError
+from driftwarden.schemas.records import Rows
+from driftwarden.schemas.state import pack, unpack
+from driftwarden.stages.diagnosis.model import FaultModel
+from driftwarden.stages.diagnosis.settings import DiagnosisSettings
+from driftwarden.stages.diagnosis.warm_up import warm_up
+from tests.stages.diagnosis.streams import NAMES, new_watch, steps, story
+
+SETTINGS = DiagnosisSettings()
+
+
+def test_a_model_file_gives_the_same_diagnoses(model):
+    loaded, rows = FaultModel.from_bytes(model.to_bytes()), story(("normal", 100), ("leak", 100))
+    assert new_watch(loaded, publish="rows").process(rows) == new_watch(model, publish="rows").process(rows)
+    assert (loaded.fingerprint, loaded.summary(), loaded.tags) == (model.fingerprint, model.summary(), NAMES)
+    np.testing.assert_array_equal(loaded.healthy.values, model.healthy.values)
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda model: model["bag"][2].__setitem__(1, 10**9),
+        lambda model: model["calibration"][2].__setitem__(-1, 0),
+        lambda model: model["metric"].__setitem__(0, np.zeros((1, 1), np.float32)),
+        lambda model: model["features"]["healthy"][0]["slot"].fill(99),
+        lambda model: model.pop("kernel"),
+    ],
+)
+def test_a_file_that_would_mislead_a_kernel_is_refused(model, damage):
+    state = unpack("fault model", model.to_bytes())
+    damage(state["classifier"]["model"])
+    with pytest.raises(StateError, match="damaged"):
+        FaultModel.from_bytes(pack("fault model", state))
+
+
+def test_a_cut_or_foreign_file_is_refused(model):
+    for blob, message in ((model.to_bytes()[:-9], "damaged"), (b"time,a\n", "not a driftwarden fault model")):
+        with pytest.raises(StateError, match=message):
+            FaultModel.from_bytes(blob)
+
+
+def test_one_recording_with_several_classes_and_unlabelled_rows():
+    rows = story(
+        ("normal", 200), ("blockage", 100), ("normal", 400), ("leak", 200), ("wear", 10), labelled=True
+    )
+    rows.labels[200:350] = [""] * 150
+    shares = []
+    model = FaultModel.fit([rows], SETTINGS, shares.append)
+    assert model.classes == ["leak", "normal", "wear"]
+    assert shares == sorted(shares)
+    assert shares[-1] == 1
+    np.testing.assert_array_equal(model.healthy.times, rows.times[350:700])
+    assert "'wear' is uncalibrated: it needs 9 more labelled rows" in model.summary()
+    line = next(line for line in model.summary().splitlines() if line.startswith("leak"))
+    assert line.split()[1:3] == ["200", "1"]
+
+
+def test_training_files_bind_by_name():
+    normal, leak = story(("normal", 300), labelled=True), story(("leak", 300), labelled=True)
+    leak = Rows("other", NAMES[::-1], leak.times, leak.values[:, ::-1], labels=leak.labels)
+    watch = new_watch(FaultModel.fit([normal, leak], SETTINGS))
+    assert steps(watch.process(story(("normal", 100), ("leak", 100), seed=1))) == [("raised", "leak")]
+
+
+def test_training_says_what_is_wrong_with_the_labels():
+    normal, leak = story(("normal", 50), labelled=True), story(("leak", 50), labelled=True)
+    foreign = Rows("fan", ("x",), leak.times, leak.values[:, :1], labels=leak.labels)
+    for runs, message in (
+        ([], "no labels"),
+        ([normal], "only the class 'normal'"),
+        ([normal, foreign], "lacks most"),
+    ):
+        with pytest.raises(UserError, match=message):
+            FaultModel.fit(runs, SETTINGS)
+
+
+def test_the_warm_up_compiles_what_real_rows_need(model):
+    from driftwarden.models.kernn.temporal import _predict
+    from driftwarden.stages.diagnosis.tracking import track
+
+    warm_up()
+    new_watch(FaultModel.from_bytes(model.to_bytes())).process(story(("leak", 5)))
+    assert len(_predict.signatures) == len(track.signatures) == 1
