@@ -6,13 +6,13 @@ narrow the other residuals. `fit_healthy` makes the model, which is read-only an
 has a `Memory`, and `step` reads one row into it.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from driftwarden.errors import StateError
 from driftwarden.models.jit import kernel
-from driftwarden.schemas.state import checked
+from driftwarden.schemas.migrations import named
+from driftwarden.schemas.stored import Array, from_state, require, stored
 
 MISSING, FROZEN, HELD, FRESH = 0, 1, 2, 3
 """What a reading is. HELD repeats the last one within the tag's usual hold, and FROZEN beyond it."""
@@ -52,14 +52,26 @@ READING = np.dtype(
 )
 
 
+@stored(named("tags", "weights"))
 class HealthyModel(NamedTuple):
-    tags: np.ndarray  # a TAG for each
-    weights: np.ndarray  # per group, the precision matrix of its slots now and one row back
+    tags: Annotated[np.ndarray, Array(TAG, None)]
+    # Per group, the precision matrix of its slots now and one row back.
+    weights: Annotated[np.ndarray, Array(np.float32, None, "inputs", "inputs")]
+
+    def check(self) -> None:
+        (groups, inputs, _), group, slot = self.weights.shape, self.tags["group"], self.tags["slot"]
+        placed = (group >= 0) & (group < groups) & (slot >= 0) & (2 * slot + 1 < inputs)
+        require(placed.all(), "a tag has no place in the model of healthy running")
 
 
+@stored(named("readings", "inputs"))
 class Memory(NamedTuple):
-    readings: np.ndarray  # a READING for each tag: the results of `step`
-    inputs: np.ndarray  # per group: the levels now and one row back; which are unknown; weights @ levels
+    readings: Annotated[np.ndarray, Array(READING, None)]  # for each tag: the results of `step`
+    # Per group: the levels now and one row back; which are unknown; weights @ levels.
+    inputs: Annotated[np.ndarray, Array(np.float32, None, 3, None)]
+
+    def suits(self, model: HealthyModel) -> bool:
+        return len(self.readings) == len(model.tags) and self.inputs.shape[::2] == model.weights.shape[:2]
 
 
 def group_shape(n_tags: int) -> tuple[int, int]:
@@ -78,17 +90,11 @@ def new_memory(n_tags: int) -> Memory:
 
 
 def restore_model(saved: list[np.ndarray], n_tags: int) -> HealthyModel:
-    """The model that was saved as `list(model)`."""
-    groups, slots = group_shape(n_tags)
-    tags = checked(saved[0], TAG, n_tags)
-    if np.any((tags["group"] < 0) | (tags["group"] >= groups) | (tags["slot"] < 0) | (tags["slot"] >= slots)):
-        raise StateError("the saved state is damaged: a tag has no place in the model of healthy running")
-    return HealthyModel(tags, checked(saved[1], np.float32, groups, 2 * slots, 2 * slots))
+    return from_state(HealthyModel, saved)
 
 
 def restore_memory(saved: list[np.ndarray], n_tags: int) -> Memory:
-    """The memory that was saved as `list(memory)`."""
-    return Memory(*(checked(a, b.dtype, *b.shape) for a, b in zip(saved, new_memory(n_tags), strict=True)))
+    return from_state(Memory, saved)
 
 
 @kernel(inline="always")

@@ -1,4 +1,4 @@
-"""The stored form of models and checkpoints: plain values and arrays, with a version and a checksum.
+"""The bytes of a model file or a checkpoint: a structure (see stored.py), with a version and a checksum.
 
     magic | arrays, little-endian | index, JSON | index length (u64), version (u32) | CRC-32 of all before
 
@@ -15,39 +15,34 @@ import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from driftwarden.errors import StateError
+from driftwarden.schemas.stored import State as State
+from driftwarden.schemas.stored import from_state, to_state
 
-State = dict[str, Any]
-"""Nested dicts with text keys, lists, text, numbers, None and arrays (structured ones too).
-
-Tuples come back as lists.
-"""
-
-VERSION = 1
+VERSION = 2  # of this wrapping. In 1, no structure had a version of its own
 _MAGIC = b"DRFTWRDN"
 _TRAILER = struct.Struct("<QI")
 _CHECKSUM = struct.Struct("<I")
 _ARRAY = "\0array"
 
 
-def pack(kind: str, state: State) -> bytes:
+def pack(kind: str, structure: object) -> bytes:
     """Equal states give equal bytes."""
     parts = [_MAGIC]
 
     def store(value: object) -> object:
-        if isinstance(value, np.generic):
-            return value.item()
         if not isinstance(value, np.ndarray) or value.dtype.hasobject:
             raise TypeError(f"cannot store {value!r}")
         array = value.astype(value.dtype.newbyteorder("<"), copy=False)
         parts.append(array.tobytes())
         return {_ARRAY: [dtype_to_descr(array.dtype), array.shape]}
 
+    state = to_state(structure)
     index = json.dumps({"kind": kind, "state": state}, default=store, separators=(",", ":")).encode()
     body = b"".join([*parts, index, _TRAILER.pack(len(index), VERSION)])
     return body + _CHECKSUM.pack(zlib.crc32(body))
 
 
-def unpack(kind: str, blob: bytes) -> State:
+def unpack(kind: str, blob: bytes, structure: Any = State) -> Any:
     """Gives back what `pack` took, with arrays that can be written to."""
     if not blob.startswith(_MAGIC):
         raise StateError(f"this is not a driftwarden {kind}")
@@ -75,7 +70,7 @@ def unpack(kind: str, blob: bytes) -> State:
         raise StateError(f"the {kind} is damaged: {error}") from error
     if found != kind:
         raise StateError(f"this is a driftwarden {found}, not a {kind}")
-    return state
+    return from_state(structure, state)
 
 
 def checked(array: object, dtype: Any, *shape: int | None) -> np.ndarray:

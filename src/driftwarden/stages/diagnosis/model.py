@@ -98,7 +98,9 @@ class FaultModel:
                     checked(times, np.int64, None),
                     checked(values, np.float64, len(times), len(tags)),
                 )
-            return cls(classifier, examples, healthy, state["report"])
+            model = cls(classifier, examples, healthy, state["report"])
+            vars(model)["fingerprint"] = hashlib.blake2b(blob, digest_size=10).hexdigest()
+            return model
         except StateError:
             raise
         except (KeyError, IndexError, TypeError, ValueError) as error:
