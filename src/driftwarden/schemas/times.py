@@ -10,6 +10,12 @@ MINUTE = 60 * SECOND
 HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 
+NEVER = -(1 << 62)
+"""Before every time: when something last happened, if it has not."""
+
+FAR_FUTURE = (1 << 63) - 1
+"""After every time."""
+
 UNDATED = 946_684_800 * SECOND
 """2000-01-01, where recordings without dates begin."""
 

@@ -5,13 +5,14 @@ over the whole time. A page's worth is multiplied by its weight, and can be made
 """
 
 from itertools import pairwise
+from typing import Annotated
 
 import numpy as np
+from msgspec import Struct, field
 
-from driftwarden.errors import StateError
 from driftwarden.models.jit import kernel
 from driftwarden.schemas.records import Rows
-from driftwarden.schemas.state import State, checked
+from driftwarden.schemas.stored import Array, require, stored
 
 PAGE = np.dtype(
     [
@@ -27,87 +28,115 @@ _PINNED = 1 << 30
 _NO_WEIGHTS = np.zeros(0, np.int64)
 
 
-class RowStore:
-    def __init__(self, asset: str, size: int, page_rows: int, dtype: type, fading: bool) -> None:
-        """`size` is in bytes."""
-        self._asset, self._size, self._page_rows = asset, size, page_rows
-        self._dtype, self._fading = np.dtype(dtype), fading
-        self._allocate(())
+@stored()
+class RowStoreState(Struct):
+    """The pages in use."""
 
-    def _allocate(self, tags: tuple[str, ...], least_pages: int = _LEAST_PAGES) -> None:
-        row_bytes = len(tags) * self._dtype.itemsize + STAMP.itemsize
+    tags: tuple[str, ...] = ()
+    values: np.ndarray = field(default_factory=lambda: np.zeros((0, 0, 0)))  # places x rows x tags
+    stamps: Annotated[np.ndarray, Array(STAMP, "pages", None)] = field(
+        default_factory=lambda: np.zeros((0, 0), STAMP)
+    )
+    pages: Annotated[np.ndarray, Array(PAGE, None)] = field(default_factory=lambda: np.zeros(0, PAGE))
+
+    def check(self) -> None:
+        rows, page_rows = self.pages["rows"], self.stamps.shape[1]
+        require(
+            self.values.shape == (*self.stamps.shape, len(self.tags))
+            and self.values.dtype.kind == "f"
+            and sorted(self.pages["place"].tolist()) == list(range(len(self.pages)))
+            and ((rows > 0) & (rows <= page_rows)).all(),
+            "the pages of past rows do not add up",
+        )
+
+
+class RowStore:
+    def __init__(
+        self, asset: str, size: int, page_rows: int, dtype: type, fading: bool, state: RowStoreState
+    ) -> None:
+        """`size` is in bytes. A state that has pages keeps them all, and their length."""
+        self._asset, self._size, self._dtype, self._fading = asset, size, np.dtype(dtype), fading
+        self.state, used = state, len(state.pages)
+        self._page_rows = state.stamps.shape[1] if used else page_rows
+        self._allocate(max(used, _LEAST_PAGES))
+        if used:
+            self._pages[:used], self._stamps[:used] = state.pages, state.stamps
+            self._values[:used] = state.values
+        self._use(used)
+
+    def _allocate(self, least_pages: int) -> None:
+        tags = len(self.state.tags)
+        row_bytes = tags * self._dtype.itemsize + STAMP.itemsize
         count = max(self._size // (row_bytes * self._page_rows), least_pages) if tags else 0
-        self.tags, self._used = tags, 0
-        self._pages = np.zeros(count, PAGE)  # the first `_used` are in order of arrival
+        self._pages = np.zeros(count, PAGE)  # those in use come first, in order of arrival
         self._stamps = np.zeros((count, self._page_rows), STAMP)
-        self._values = np.zeros((count, self._page_rows, len(tags)), self._dtype)
+        self._values = np.zeros((count, self._page_rows, tags), self._dtype)
+
+    def _use(self, used: int) -> None:
+        """The state's arrays are views of the store's."""
+        state = self.state
+        state.pages, state.stamps, state.values = self._pages[:used], self._stamps[:used], self._values[:used]
 
     def add(self, rows: Rows, weights: np.ndarray = _NO_WEIGHTS) -> None:
         """A page has the highest weight of its rows. An empty `weights` stands for ones."""
-        if len(rows.tags) != len(self.tags):
+        if len(rows.tags) != len(self.state.tags):
             self._widen(rows.tags)
-        self._used = _append(
-            self._pages, self._stamps, self._values, self._used, self._fading,
+        before = len(self.state.pages)
+        used = _append(
+            self._pages, self._stamps, self._values, before, self._fading,
             rows.times, rows.values, rows.after_gap, weights,
         )  # fmt: skip
+        if used != before:
+            self._use(used)
 
     def _widen(self, tags: tuple[str, ...]) -> None:
         """New tags come after the old ones. Wider rows leave room for fewer pages."""
-        pages, stamps, values = self._pages[: self._used], self._stamps, self._values
-        self._allocate(tags)
+        pages, stamps, values = self.state.pages, self._stamps, self._values
+        self.state.tags = tags
+        self._allocate(_LEAST_PAGES)
         while len(pages) > len(self._pages):
             _give_up_page(pages, pages["first"][-1] + self._page_rows, self._fading)
             pages = pages[:-1]
-        used = self._used = len(pages)
+        used = len(pages)
         self._stamps[:used], self._values[:used] = stamps[pages["place"]], np.nan
         self._values[:used, :, : values.shape[2]] = values[pages["place"]]
         self._pages[:used] = pages
         self._pages["place"][:used] = np.arange(used)
+        self._use(used)
 
     def pin(self, start: int, end: int) -> None:
         """Keeps for good up to an eighth of the store, spread over the pages that start between two times."""
-        firsts = self._stamps["time"][self._pages["place"][: self._used], 0]
+        firsts = self._stamps["time"][self.state.pages["place"], 0]
         inside = np.flatnonzero((start <= firsts) & (firsts <= end))
         self._pages["weight"][inside[:: len(inside) * 8 // (len(self._pages) + 1) + 1]] = _PINNED
 
-    def between(self, start: int | None, end: int | None, weight: int = 0) -> list[Rows]:
-        """The kept stretches between two times, both included. Their pages get at least this weight."""
-        pages = self._pages[: self._used]
-        stamps = self._stamps[pages["place"]]
+    def favour(self, start: int | None, end: int | None, weight: int) -> None:
+        """Gives at least this weight to the pages with rows between two times."""
+        pages = self.state.pages
+        pages["weight"] = np.maximum(pages["weight"], weight * self._within(start, end).any(axis=1))
+
+    def _within(self, start: int | None, end: int | None) -> np.ndarray:
+        """For each page, which of its rows lie between two times."""
+        pages = self.state.pages
+        times = self._stamps["time"][pages["place"]]
         wanted = np.arange(self._page_rows) < pages["rows"][:, None]
         if start is not None:
-            wanted &= stamps["time"] >= start
+            wanted &= times >= start
         if end is not None:
-            wanted &= stamps["time"] <= end
-        pages["weight"] = np.maximum(pages["weight"], weight * wanted.any(axis=1))
-        page, row = np.nonzero(wanted)
-        times = stamps["time"][page, row]
-        values = self._values[pages["place"][page], row].astype(np.float64)
-        breaks = (np.diff(pages["first"][page] + row, prepend=-2) != 1) | (
-            stamps["after_gap"][page, row] != 0
-        )
+            wanted &= times <= end
+        return wanted
+
+    def between(self, start: int | None, end: int | None) -> list[Rows]:
+        """The kept stretches between two times, both included."""
+        pages = self.state.pages
+        page, row = np.nonzero(self._within(start, end))
+        stamps = self._stamps[pages["place"][page], row]
+        times, values = stamps["time"].copy(), self._values[pages["place"][page], row].astype(np.float64)
+        breaks = (np.diff(pages["first"][page] + row, prepend=-2) != 1) | (stamps["after_gap"] != 0)
         return [
-            Rows(self._asset, self.tags, times[first:last], values[first:last], True)
+            Rows(self._asset, self.state.tags, times[first:last], values[first:last], True)
             for first, last in pairwise([*np.flatnonzero(breaks), len(times)])
         ]
-
-    def state(self) -> State:
-        used = self._used
-        arrays = {"values": self._values[:used], "stamps": self._stamps[:used], "pages": self._pages[:used]}
-        return {"tags": self.tags, **arrays}
-
-    def restore(self, state: State) -> None:
-        pages = checked(state["pages"], PAGE, None)
-        used, rows = len(pages), pages["rows"]
-        if (
-            sorted(pages["place"].tolist()) != list(range(used))
-            or ((rows < 0) | (rows > self._page_rows)).any()
-        ):
-            raise StateError("the saved state is damaged: the pages of past rows do not add up")
-        self._allocate(tuple(state["tags"]), max(used, _LEAST_PAGES))
-        self._used, self._pages[:used] = used, pages
-        self._stamps[:used] = checked(state["stamps"], STAMP, used, self._page_rows)
-        self._values[:used] = checked(state["values"], self._dtype, used, self._page_rows, len(self.tags))
 
 
 @kernel(_nrt=False)

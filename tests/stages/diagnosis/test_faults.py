@@ -4,7 +4,7 @@ import pytest
 from driftwarden.models.kernn.calibration import SUBTLE
 from driftwarden.schemas.records import Rows
 from driftwarden.schemas.times import DAY
-from driftwarden.stages.alerting.episodes import EpisodeAlerts
+from driftwarden.stages.alerting.episodes import EpisodeAlerts, EpisodeState
 from driftwarden.stages.diagnosis.model import FaultModel
 from driftwarden.stages.diagnosis.settings import DiagnosisSettings
 from tests.models.kernn.plant import run
@@ -144,5 +144,5 @@ def test_a_subtle_fault_raises_an_episode_only_during_a_drift(model):
     subtle.classifier.model.calibration.nearness[subtle.classes.index("leak")] = SUBTLE
     watch, rows = new_watch(subtle), story(("leak", 200))
     assert not alerts(watch.process(cut(rows, 0, 100)))
-    watch.notice(EpisodeAlerts("pump", "drift", 350).report(0, 0, "tag0 is up."))
+    watch.notice(EpisodeAlerts("pump", "drift", 350, EpisodeState()).report(0, 0, "tag0 is up."))
     assert steps(restored(watch, subtle).process(cut(rows, 100))) == [("raised", "leak")]

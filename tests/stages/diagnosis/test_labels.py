@@ -6,7 +6,7 @@ import pytest
 
 from driftwarden.schemas.records import Labelled, Rows
 from driftwarden.schemas.times import MINUTE
-from driftwarden.stages.alerting.episodes import EpisodeAlerts
+from driftwarden.stages.alerting.episodes import EpisodeAlerts, EpisodeState
 from driftwarden.stages.diagnosis.classifier import Classifier
 from driftwarden.stages.diagnosis.issued import NEVER, Scoreboard, new_issued, record
 from driftwarden.stages.diagnosis.model import FaultModel
@@ -155,7 +155,11 @@ def test_after_a_confirmed_drift_old_rows_give_way(model):
         watch.learn(label("WO-1", "wear", rows, 0, 400))
         watch.learn(label("WO-2", "leak", rows, 400, 800))
         if confirmed:
-            watch.notice(EpisodeAlerts("pump", "model_drift", 250).report(900 * MINUTE, 0, "Accuracy fell."))
+            watch.notice(
+                EpisodeAlerts("pump", "model_drift", 250, EpisodeState()).report(
+                    900 * MINUTE, 0, "Accuracy fell."
+                )
+            )
         later = diagnoses(watch.process(story(("normal", 50), ("leak", 150), seed=1, start=900)))
         verdicts.append(np.mean([found.classes == ["wear"] for found in later[100:]]))
     assert verdicts[0] < 0.2

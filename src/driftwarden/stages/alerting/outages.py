@@ -9,8 +9,9 @@ import msgspec
 from driftwarden.schemas.outputs import Alert
 from driftwarden.schemas.records import FLEET
 from driftwarden.schemas.state import State
+from driftwarden.schemas.stored import from_state, to_state
 from driftwarden.schemas.times import MINUTE, SECOND, to_micros
-from driftwarden.stages.alerting.episodes import EpisodeAlerts
+from driftwarden.stages.alerting.episodes import EpisodeAlerts, EpisodeState
 from driftwarden.stages.wording import some_of
 
 MANY = 3
@@ -24,7 +25,7 @@ class Outages:
     def __init__(self, severity: int) -> None:
         self.now: int | None = None  # the latest tick
         self.replay = False  # as the latest silent asset
-        self._episodes = EpisodeAlerts(FLEET, "silence", severity)
+        self._episodes = EpisodeAlerts(FLEET, "silence", severity, EpisodeState())
         self._new: dict[str, Alert] = {}  # raises that wait
         self._members: dict[str, Alert] = {}  # raises that the outage stands for
         self._gathering_since: int | None = None
@@ -82,13 +83,13 @@ class Outages:
     def state(self) -> State:
         return {
             "replay": self.replay,
-            "episodes": self._episodes.state(),
+            "episodes": to_state(self._episodes.state),
             "alerts": msgspec.to_builtins([self._new, self._members]),
             "times": [self.now, self._gathering_since, self._few_since, self._announced, self._time],
         }
 
     def restore(self, state: State) -> None:
         self.replay = state["replay"]
-        self._episodes.restore(state["episodes"])
+        self._episodes.state = from_state(EpisodeState, state["episodes"])
         self._new, self._members = msgspec.convert(state["alerts"], list[dict[str, Alert]])
         self.now, self._gathering_since, self._few_since, self._announced, self._time = state["times"]

@@ -2,14 +2,15 @@
 
 from driftwarden.schemas.outputs import Alert
 from driftwarden.schemas.state import State
+from driftwarden.schemas.stored import from_state, to_state
 from driftwarden.schemas.times import Duration
-from driftwarden.stages.alerting.episodes import EpisodeAlerts
+from driftwarden.stages.alerting.episodes import EpisodeAlerts, EpisodeState
 from driftwarden.stages.settings import AssetSettings
 
 
 class SilenceAlerts:
     def __init__(self, asset: str, settings: AssetSettings) -> None:
-        self.episodes = EpisodeAlerts(asset, "silence", settings.severity.silence)
+        self.episodes = EpisodeAlerts(asset, "silence", settings.severity.silence, EpisodeState())
         self._even_when_off = settings.rows.silence is not None
         self._stuck_since: int | None = None
 
@@ -27,11 +28,13 @@ class SilenceAlerts:
         return [self.episodes.report(last + limit, last, f"No usable data for {Duration(limit)}: {cause}.")]
 
     def end(self, time: int) -> Alert:
-        return self.episodes.clear(max(time, self.episodes.last_time), "returned", "Data is arriving again.")
+        return self.episodes.clear(
+            max(time, self.episodes.state.last_time), "returned", "Data is arriving again."
+        )
 
     def state(self) -> State:
-        return {"episodes": self.episodes.state(), "stuck_since": self._stuck_since}
+        return {"episodes": to_state(self.episodes.state), "stuck_since": self._stuck_since}
 
     def restore(self, state: State) -> None:
-        self.episodes.restore(state["episodes"])
+        self.episodes.state = from_state(EpisodeState, state["episodes"])
         self._stuck_since = state["stuck_since"]

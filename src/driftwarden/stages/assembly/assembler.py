@@ -7,7 +7,7 @@ import numpy as np
 from driftwarden.errors import StateError
 from driftwarden.schemas.records import BAD, Rows, Samples
 from driftwarden.schemas.state import State, checked
-from driftwarden.schemas.times import MINUTE
+from driftwarden.schemas.times import MINUTE, NEVER
 from driftwarden.stages.assembly import ordering, silences, ties, updates
 from driftwarden.stages.assembly.warmup import WarmUp, pace, wild_gap
 from driftwarden.stages.settings import RowSettings, changed_setting
@@ -78,7 +78,7 @@ class Assembler:
             return stretches
         before, newest = [int(clock["last"][0]), *slots["time"][:waiting].tolist()][-2:]
         limit = wild_gap(self.period) if final else clock["silence"][0]
-        doubtful = before != ordering.NEVER and bool(newest - before > limit)
+        doubtful = before != NEVER and bool(newest - before > limit)
         if doubtful and final:
             clock["wild"] += slots["filled"][waiting - 1]
         nothing = Samples(self.asset, (), np.zeros(0, np.int64), np.zeros((0, 0)))

@@ -10,10 +10,10 @@ from typing import NamedTuple
 import numpy as np
 
 from driftwarden.models.jit import kernel
+from driftwarden.schemas.times import NEVER
 from driftwarden.stages.assembly import silences
 from driftwarden.stages.assembly.silences import SILENT_PERIODS, judge_gap
 
-NEVER = -(1 << 62)
 _OVERTAKEN = 3  # rows far behind a waiting row that show its time to be wild
 _REWIND = 20  # rows in a row from inside the last jump that show the jump to be wrong
 

@@ -10,8 +10,9 @@ from driftwarden.models.kernn.verdicts import Finding, finding, level_of
 from driftwarden.schemas.outputs import Alert, Diagnosis, stable_id
 from driftwarden.schemas.records import NORMAL
 from driftwarden.schemas.state import State, checked
+from driftwarden.schemas.stored import from_state, to_state
 from driftwarden.schemas.times import to_datetime
-from driftwarden.stages.alerting.episodes import EpisodeAlerts
+from driftwarden.stages.alerting.episodes import EpisodeAlerts, EpisodeState
 from driftwarden.stages.diagnosis.classifier import Classifier
 from driftwarden.stages.diagnosis.issued import DEPTH, ISSUED, LEVELS, NEVER, new_issued
 from driftwarden.stages.diagnosis.settings import DiagnosisSettings
@@ -40,7 +41,7 @@ class Diagnoser:
     ) -> None:
         """`names` is the asset's list of classes. A class's place in it is its slot."""
         self._asset, self._settings, self._severity, self._names = asset, settings, severity, names
-        self._episodes = EpisodeAlerts(asset, "fault", severity.fault)
+        self._episodes = EpisodeAlerts(asset, "fault", severity.fault, EpisodeState())
         self.tracker = Tracker(new_contests(), np.zeros(1, COUNTERS), new_issued())
         self.known_since = np.full(MAX_CLASSES, NEVER)
         self.classifier: Classifier | None = None
@@ -197,7 +198,7 @@ class Diagnoser:
             "follows": self._follows,
             "onset": self._onset,
             "tags": self._tags,
-            "episodes": self._episodes.state(),
+            "episodes": to_state(self._episodes.state),
         }
 
     def restore(self, state: State, classifier: Classifier | None) -> None:
@@ -217,7 +218,7 @@ class Diagnoser:
             self.fault,
         )
         self._tags = None if state["tags"] is None else tuple(state["tags"])
-        self._episodes.restore(state["episodes"])
+        self._episodes.state = from_state(EpisodeState, state["episodes"])
         self._set_up(classifier)
         if classifier:
             self._reader.trail = classifier.model.features.restore_trail(

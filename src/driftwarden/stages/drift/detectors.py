@@ -16,8 +16,9 @@ from driftwarden.models.cdmp.events import DriftEvent
 from driftwarden.schemas.outputs import Alert, Reject
 from driftwarden.schemas.records import Command, Record, Rows
 from driftwarden.schemas.state import State
+from driftwarden.schemas.stored import from_state, to_state
 from driftwarden.schemas.times import DAY, UNDATED, Duration, iso
-from driftwarden.stages.alerting.episodes import EpisodeAlerts
+from driftwarden.stages.alerting.episodes import EpisodeAlerts, EpisodeState
 from driftwarden.stages.cuts import select
 from driftwarden.stages.drift import alerts
 from driftwarden.stages.drift.healthy_rows import HealthyRows
@@ -44,7 +45,7 @@ class Detectors:
     ) -> None:
         self._asset, self._settings, self._labels, self._sensors = asset, settings.drift, labels, sensors
         self._model_healthy = model_healthy
-        self.episodes = EpisodeAlerts(asset, "drift", settings.severity.drift)
+        self.episodes = EpisodeAlerts(asset, "drift", settings.severity.drift, EpisodeState())
         self.detectors: list[CDMPDetector] = []
         self.accepting: str | None = None  # by whom, while an accept waits for more rows
         self._open: list[int] = []  # the detectors that have an episode
@@ -230,7 +231,7 @@ class Detectors:
         return {
             "detectors": [detector.state() for detector in self.detectors],
             "collector": self._collector and self._collector.state(),
-            "episodes": self.episodes.state(),
+            "episodes": to_state(self.episodes.state),
             "open": [self._open, self._accepts, self.accepting],
             "words": [self._tags, self._counters, self._remarks],
             "settings": self._fixed_settings(),
@@ -251,7 +252,7 @@ class Detectors:
         if state["collector"]:
             self._collector = self._new_collector()
             self._collector.restore(state["collector"])
-        self.episodes.restore(state["episodes"])
+        self.episodes.state = from_state(EpisodeState, state["episodes"])
         self._open, self._accepts, self.accepting = state["open"]
         tags, self._counters, self._remarks = state["words"]
         self._sort_tags(tuple(tags))

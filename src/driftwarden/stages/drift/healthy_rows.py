@@ -7,10 +7,11 @@ import numpy as np
 from driftwarden.models.cdmp.detector import CDMPDetector
 from driftwarden.schemas.records import NORMAL, Label, Rows
 from driftwarden.schemas.state import State
+from driftwarden.schemas.stored import from_state, to_state
 from driftwarden.schemas.times import Duration, iso
 from driftwarden.stages.labels.overlaps import covers
 from driftwarden.stages.settings import HealthyRange
-from driftwarden.stages.store import RowStore
+from driftwarden.stages.store import RowStore, RowStoreState
 
 DEFAULT_ROWS = 500
 _PAGE_ROWS = 128
@@ -50,7 +51,7 @@ class HealthyRows:
             if rows.times[first] > self._start + self._duration:  # as for an asset that was added later
                 self._start = int(rows.times[first])
             self._width = len(rows.tags)
-            self._store = self._new_store()
+            self._store = self._new_store(RowStoreState())
         values = np.zeros((len(rows.times), 1 + len(rows.tags)))
         values[:, 1:] = rows.values
         if rows.labels:
@@ -60,10 +61,10 @@ class HealthyRows:
         self._ended = self._ended or bool(rows.times[-1] >= self._start + self._duration)
         return self._ended and self._rows >= self._goal
 
-    def _new_store(self) -> RowStore:
+    def _new_store(self, state: RowStoreState) -> RowStore:
         row_bytes = 8 * self._width + 17
         rows = min(self._room + 2 * _PAGE_ROWS, _MOST_ROWS, max(_MOST_BYTES // row_bytes, _LEAST_ROWS))
-        return RowStore(self._asset, rows * row_bytes, _PAGE_ROWS, np.float64, fading=False)
+        return RowStore(self._asset, rows * row_bytes, _PAGE_ROWS, np.float64, False, state)
 
     def extend(self, tags: int) -> str | None:
         """Goes on if the rows are too few for the tags. Gives a message if the user set the length."""
@@ -97,9 +98,9 @@ class HealthyRows:
         kept = values[:, 0] == 0
         for label in faults:
             kept &= ~covers(label, times)
-        clean = kept.sum() >= CDMPDetector.rows_needed(len(self._store.tags) - 1)
+        clean = kept.sum() >= CDMPDetector.rows_needed(len(self._store.state.tags) - 1)
         kept |= not clean
-        return Rows(self._asset, self._store.tags[1:], times[kept], values[kept, 1:]), bool(clean)
+        return Rows(self._asset, self._store.state.tags[1:], times[kept], values[kept, 1:]), bool(clean)
 
     def progress(self) -> str:
         if not self._rows and self._start is not None:
@@ -110,10 +111,9 @@ class HealthyRows:
 
     def state(self) -> State:
         counters = [self._rows, self._start, self._width, self._ended, self._goal]
-        return {"store": self._store and self._store.state(), "counters": counters}
+        return {"store": self._store and to_state(self._store.state), "counters": counters}
 
     def restore(self, state: State) -> None:
         self._rows, self._start, self._width, self._ended, self._goal = state["counters"]
         if state["store"]:
-            self._store = self._new_store()
-            self._store.restore(state["store"])
+            self._store = self._new_store(from_state(RowStoreState, state["store"]))

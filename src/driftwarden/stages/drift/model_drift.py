@@ -15,8 +15,9 @@ from driftwarden.models.forest.shift import ALARM, MissSum, fit_rise
 from driftwarden.schemas.outputs import Alert, DriftType
 from driftwarden.schemas.records import Rows
 from driftwarden.schemas.state import State
+from driftwarden.schemas.stored import from_state, to_state
 from driftwarden.schemas.times import to_datetime
-from driftwarden.stages.alerting.episodes import EpisodeAlerts
+from driftwarden.stages.alerting.episodes import EpisodeAlerts, EpisodeState
 
 BLOCK = 32  # labelled rows between decisions
 _SPAN = 256  # rows between reviews of an episode, and the least between two frozen copies
@@ -59,7 +60,7 @@ class _Concept(msgspec.Struct):
 
 class ModelDrift:
     def __init__(self, asset: str, severity: int) -> None:
-        self._episodes = EpisodeAlerts(asset, "model_drift", severity)
+        self._episodes = EpisodeAlerts(asset, "model_drift", severity, EpisodeState())
         # Smaller than the defaults, as a worker holds one for each labelled asset.
         self._forest = CDMPClassifier(pool_size=20, max_nodes=255, window=1024)
         self._codes: dict[str, int] = {}
@@ -209,7 +210,7 @@ class ModelDrift:
             "sum": msgspec.to_builtins(self._sum),
             "progress": msgspec.to_builtins(self._progress),
             "open": msgspec.to_builtins(self._open),
-            "episodes": self._episodes.state(),
+            "episodes": to_state(self._episodes.state),
         }
 
     def restore(self, state: State) -> None:
@@ -223,7 +224,7 @@ class ModelDrift:
         self._sum = msgspec.convert(state["sum"], MissSum)
         self._progress = msgspec.convert(state["progress"], _Progress)
         self._open = state["open"] and msgspec.convert(state["open"], _Episode)
-        self._episodes.restore(state["episodes"])
+        self._episodes.state = from_state(EpisodeState, state["episodes"])
 
 
 def compile_forest() -> None:

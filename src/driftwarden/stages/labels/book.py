@@ -9,11 +9,11 @@ from driftwarden.errors import UserError
 from driftwarden.schemas.outputs import Reject
 from driftwarden.schemas.records import NORMAL, Label, Labelled, Origin, Rows, reject
 from driftwarden.schemas.state import State
-from driftwarden.schemas.times import MINUTE, iso
-from driftwarden.stages.assembly.ordering import NEVER
+from driftwarden.schemas.stored import from_state, to_state
+from driftwarden.schemas.times import MINUTE, NEVER, iso
 from driftwarden.stages.cuts import cut, only, with_label
 from driftwarden.stages.labels import overlaps
-from driftwarden.stages.store import RowStore
+from driftwarden.stages.store import RowStore, RowStoreState
 from driftwarden.stages.wording import some_of
 
 MOST_LABELS = 10_000
@@ -36,8 +36,8 @@ class LabelBook:
     """
 
     def __init__(self, asset: str, history_bytes: int) -> None:
-        self._asset = asset
-        self._history = RowStore(asset, history_bytes, _PAGE_ROWS, np.float32, fading=True)
+        self._asset, self._bytes = asset, history_bytes
+        self._history = RowStore(asset, history_bytes, _PAGE_ROWS, np.float32, True, RowStoreState())
         self._waiting: list[tuple[int, Label]] = []  # in order of arrival, each with the time it is due
         self._applied: dict[str, tuple[Label, int]] = {}  # by id, with the time of the last row given on
         self._asleep: list[Label] = []
@@ -89,7 +89,7 @@ class LabelBook:
         label = Label(self._asset, f"accepted {iso(end)}", NORMAL, start, end)
         self._accepted = [*self._accepted[1 - _MOST_ACCEPTED :], label.id]
         self._asleep = [own for own in self._asleep if own.id in (_BASELINE, *self._accepted)]
-        self._history.between(start, end, _LABELLED)
+        self._history.favour(start, end, _LABELLED)
         self._add_healthy(label, at_once)
 
     def undo_accept(self) -> None:
@@ -175,7 +175,8 @@ class LabelBook:
 
     def _give(self, label: Label) -> Resolved:
         assert label.label
-        stretches = self._history.between(label.start, label.end, _LABELLED)
+        self._history.favour(label.start, label.end, _LABELLED)
+        stretches = self._history.between(label.start, label.end)
         for rival in self._rivals(label):
             if label.id == _BASELINE or not (rival.id == _BASELINE or overlaps.wins(label, rival)):
                 stretches = [
@@ -200,7 +201,7 @@ class LabelBook:
 
     def state(self) -> State:
         return {
-            "history": self._history.state(),
+            "history": to_state(self._history.state),
             "waiting": [[due, asdict(label)] for due, label in self._waiting],
             "applied": [[since, asdict(label)] for label, since in self._applied.values()],
             "healthy": [[asdict(label) for label in self._asleep], self._accepted, self._left_out],
@@ -208,7 +209,8 @@ class LabelBook:
         }
 
     def restore(self, state: State) -> None:
-        self._history.restore(state["history"])
+        history = from_state(RowStoreState, state["history"])
+        self._history = RowStore(self._asset, self._bytes, _PAGE_ROWS, np.float32, True, history)
         self._keep([(due, _label(saved)) for due, saved in state["waiting"]])
         self._applied = {saved["id"]: (_label(saved), since) for since, saved in state["applied"]}
         asleep, self._accepted, self._left_out = state["healthy"]

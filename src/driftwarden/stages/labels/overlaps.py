@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from driftwarden.schemas.records import Label
-from driftwarden.stages.assembly.ordering import NEVER
+from driftwarden.schemas.times import NEVER
 
 
 def span(label: Label) -> tuple[int, int]:

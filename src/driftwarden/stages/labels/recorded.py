@@ -8,8 +8,8 @@ import numpy as np
 
 from driftwarden.schemas.outputs import Reject
 from driftwarden.schemas.records import NORMAL, Input, Label, Rows, Samples, Waveform, reject
+from driftwarden.schemas.times import NEVER
 from driftwarden.stages.assembly.assembler import Assembler, Stretch
-from driftwarden.stages.assembly.ordering import NEVER
 from driftwarden.stages.assembly.waveforms import WaveformWindows
 from driftwarden.stages.cuts import select
 from driftwarden.stages.labels import overlaps

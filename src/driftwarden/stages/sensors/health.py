@@ -8,6 +8,7 @@ other, as a flow does at 0 every night, has a limit of its own.
 import numpy as np
 
 from driftwarden.models.jit import kernel
+from driftwarden.schemas.times import FAR_FUTURE
 
 FINE, FROZEN, MISSING, BAD_QUALITY = range(4)
 END, SWITCHED, FLAGGED, RECOVERED = range(4)
@@ -88,7 +89,7 @@ def new_tags(count: int) -> np.ndarray:
     tags = np.zeros(count, TAG)
     tags["value"] = tags["before"] = tags["rest"] = np.nan
     tags["low"], tags["high"] = np.inf, -np.inf
-    tags["known_time"] = np.iinfo(np.int64).max
+    tags["known_time"] = FAR_FUTURE
     tags["good_needed"] = _GOOD_ROWS
     return tags
 

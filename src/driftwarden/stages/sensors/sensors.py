@@ -8,8 +8,9 @@ import numpy as np
 from driftwarden.schemas.outputs import Alert, TagChange
 from driftwarden.schemas.records import Rows
 from driftwarden.schemas.state import State, checked
-from driftwarden.stages.alerting.episodes import EpisodeAlerts
-from driftwarden.stages.assembly.ordering import NEVER
+from driftwarden.schemas.stored import from_state, to_state
+from driftwarden.schemas.times import NEVER
+from driftwarden.stages.alerting.episodes import EpisodeAlerts, EpisodeState
 from driftwarden.stages.cuts import cut
 from driftwarden.stages.sensors import health
 from driftwarden.stages.settings import AssetSettings
@@ -29,7 +30,7 @@ class Sensors:
         """It learns for as long as the baseline that the settings give, or else for `default_rows`."""
         given = settings.drift.baseline
         self._settings, self._learn_rows = settings, (given.rows or 0) if given else default_rows
-        self._episodes = EpisodeAlerts(asset, "sensor", settings.severity.sensor)
+        self._episodes = EpisodeAlerts(asset, "sensor", settings.severity.sensor, EpisodeState())
         self._names: tuple[str, ...] = ()
         self._watch = np.zeros(1, health.WATCH)
         self._tags = health.new_tags(0)
@@ -116,7 +117,7 @@ class Sensors:
             "watch": self._watch,
             "tags": self._tags,
             "resumed": self._resumed,
-            "episodes": self._episodes.state(),
+            "episodes": to_state(self._episodes.state),
         }
 
     def restore(self, state: State) -> None:
@@ -124,7 +125,7 @@ class Sensors:
         self._watch = checked(state["watch"], health.WATCH, 1)
         self._tags = checked(state["tags"], health.TAG, len(self._names))
         self.off = bool(self._watch["off"][0])
-        self._episodes.restore(state["episodes"])
+        self._episodes.state = from_state(EpisodeState, state["episodes"])
         self._configure()
 
 
