@@ -22,11 +22,11 @@ from msgspec.structs import replace
 from benchmarks.harness import cpu_seconds, table
 from benchmarks.kafka_rig import QUIX, blocks, json_steps, quix_rows_per_cpu_second, rig, simulated
 from driftwarden.agents.snapshots import MOST_PATCHES
-from driftwarden.cli.pipeline import models_for
-from driftwarden.cli.settings import settings_from
-from driftwarden.cli.train import train
 from driftwarden.connectors.kafka.broker import KAFKA_VERSION, local_broker
 from driftwarden.connectors.kafka.clients import client_config
+from driftwarden.pipeline.models import models_for
+from driftwarden.pipeline.settings import settings_from
+from driftwarden.pipeline.training import train
 from driftwarden.schemas.times import SECOND, to_micros
 from driftwarden.simulators import stream
 from driftwarden.simulators.presets import training_runs

@@ -10,7 +10,7 @@ import pytest
 import yaml
 
 from driftwarden.cli import main
-from driftwarden.cli.settings import settings_from
+from driftwarden.pipeline.settings import settings_from
 
 ROOT = Path(__file__).parents[1]
 COMPOSE = yaml.safe_load((ROOT / "deploy/compose.yaml").read_text())

@@ -8,8 +8,8 @@ import msgspec.inspect
 import pytest
 
 from driftwarden.cli import COMMANDS
-from driftwarden.cli.settings import Settings, convert, settings_from
 from driftwarden.connectors.kafka.topics import Topics
+from driftwarden.pipeline.settings import Settings, convert, settings_from
 from driftwarden.schemas.outputs import Alert, Diagnosis, Reject, Status
 from driftwarden.simulators.scenario import Scenario
 

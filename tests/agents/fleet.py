@@ -6,7 +6,7 @@ from functools import cache
 import msgspec
 import numpy as np
 
-from driftwarden.cli.settings import settings_from
+from driftwarden.pipeline.settings import settings_from
 from driftwarden.schemas.outputs import Alert, Diagnosis
 from driftwarden.schemas.records import NORMAL, Rows, Samples
 from driftwarden.schemas.times import MINUTE, iso

@@ -7,8 +7,8 @@ import pytest
 
 from driftwarden.agents.cluster import Address, Bookmark
 from driftwarden.agents.partitions import InputPartition, commit_inputs
-from driftwarden.cli.settings import settings_from
 from driftwarden.errors import StateError
+from driftwarden.pipeline.settings import settings_from
 from tests.agents import fleet
 from tests.agents.memory import TOPICS, Kafka, Link, load_partitions
 

@@ -10,7 +10,7 @@ import pytest
 from driftwarden.agents import checkpoints, snapshots
 from driftwarden.agents.cluster import Address, Fenced
 from driftwarden.agents.partitions import InputPartition, commit_inputs
-from driftwarden.cli.settings import settings_from
+from driftwarden.pipeline.settings import settings_from
 from driftwarden.stages import relay
 from tests.agents import fleet
 from tests.agents.memory import TOPICS, Kafka, Link, load_partitions

@@ -4,7 +4,7 @@ import json
 import pytest
 
 from driftwarden.cli import main
-from driftwarden.cli.settings import load_settings
+from driftwarden.cli.options import load_settings
 from driftwarden.schemas.times import MINUTE
 from tests.connectors.files.support import TEMP, lines, write
 

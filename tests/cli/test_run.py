@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from driftwarden.cli import main
-from driftwarden.cli.pipeline import load_model, run_pipeline
+from driftwarden.pipeline.models import load_model
+from driftwarden.pipeline.run import run_pipeline
 from driftwarden.schemas.outputs import Reject
 from driftwarden.schemas.records import Label
 from tests.stages.streams import noise, pieces, settings, wide
@@ -98,7 +99,7 @@ def test_a_damaged_model_is_named(tmp_path):
 
 
 def test_the_number_of_cores_changes_nothing(tmp_path, monkeypatch):
-    monkeypatch.setattr("driftwarden.cli.lanes.THREAD_ASSETS", 3)
+    monkeypatch.setattr("driftwarden.pipeline.lanes.THREAD_ASSETS", 3)
     options = settings(drift={"baseline": "10min"}, assets=[{"match": "*-4", "severity": {"drift": 700}}])
     for cores in (1, 2):
         streams = [pieces(wide(leaking(seed), asset=f"pump-{seed}"), [700, 1200]) for seed in range(10)]
@@ -122,3 +123,14 @@ def test_a_model_does_not_learn_the_classes_from_running_hours(tmp_path):
     path = export(tmp_path / "a.csv", leaking(0, end=2000), label=labels, runtime=np.arange(2000) // 60)
     main(["train", path, "--out", str(tmp_path / "model")])
     assert set(load_model(tmp_path / "model").tags) == {"flow", "pressure", "current", "heat"}
+
+
+@pytest.mark.parametrize("command", ["run", "train"])
+def test_a_run_and_training_refuse_the_same_input_in_the_same_words(command, tmp_path, capsys):
+    labels = np.where(np.arange(2000) >= 1000, "leak", "normal")
+    good = export(tmp_path / "a.csv", leaking(0, end=2000), label=labels)
+    reserved = export(tmp_path / "b.csv", noise(100), label="wear", asset="*")
+    main([command, good, reserved, "--out", str(tmp_path / "out")])
+    printed = capsys.readouterr()
+    assert printed.err == "rejected  *: the asset's name '*' is reserved for alerts about many assets\n"
+    assert "wear" not in printed.out

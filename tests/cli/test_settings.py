@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from driftwarden.cli.settings import add_config_option, add_model_options, load_settings
+from driftwarden.cli.options import add_config_option, add_model_options, load_settings
 from driftwarden.errors import UserError
 from driftwarden.schemas.times import DAY, MINUTE
 

@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 
 from driftwarden.cli import main, simulate
-from driftwarden.cli.settings import convert
 from driftwarden.connectors.files import read_labels, read_recording, read_truth
 from driftwarden.connectors.files.settings import FileSettings
+from driftwarden.pipeline.settings import convert
 from driftwarden.simulators import late_labels, presets, stream, truth
 from driftwarden.simulators.scenario import Scenario
 

@@ -45,7 +45,7 @@ def test_status_shows_the_present_of_each_asset_and_no_old_one_as_healthy(kafka,
     outputs.send(diagnosis(5, ("leak", "wear")), Reject("no time", "in", 0, 7))
     assert [line.split()[2:4] for line in tail("status")] == [["fan", "stale"], ["pump", "drift"]]
     first, second = tail("diagnoses", "rejects")
-    assert "one of leak, wear" in first and second == "rejected  in/0/7  no time"
+    assert "one of leak, wear" in first and second == "rejected  in, partition 0, offset 7: no time"
 
 
 def test_a_wrong_namespace_is_an_error(tail):

@@ -3,11 +3,11 @@
 from asyncua.sync import Client
 from msgspec.structs import replace
 
-from driftwarden.cli.settings import settings_from
-from driftwarden.cli.train import train
 from driftwarden.connectors.kafka.broker import free_port
 from driftwarden.connectors.kafka.publisher import Publisher
 from driftwarden.connectors.kafka.topics import ensure_topics
+from driftwarden.pipeline.settings import settings_from
+from driftwarden.pipeline.training import train
 from driftwarden.simulators import stream, truth
 from driftwarden.simulators.presets import training_runs
 from driftwarden.simulators.scenario import Drift, Scenario, Tep

@@ -5,8 +5,8 @@ from itertools import groupby, islice
 import numpy as np
 import pytest
 
-from driftwarden.cli.settings import convert
 from driftwarden.errors import UserError
+from driftwarden.pipeline.settings import convert
 from driftwarden.schemas.records import Label
 from driftwarden.schemas.times import HOUR, SECOND, Duration, to_micros
 from driftwarden.simulators import stream, truth

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from driftwarden.cli.settings import settings_from
+from driftwarden.pipeline.settings import settings_from
 from driftwarden.schemas.records import Samples
 from driftwarden.schemas.times import SECOND
 from driftwarden.stages.assembly import updates

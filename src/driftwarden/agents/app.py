@@ -7,10 +7,10 @@ import faust
 
 from driftwarden.agents.cluster import Fetched
 from driftwarden.agents.driver import INGEST, App, Reader, Table, delivery_of
-from driftwarden.agents.settings import WorkerSettings
 from driftwarden.connectors.kafka.clients import tls_context
 from driftwarden.connectors.kafka.settings import KafkaSettings
 from driftwarden.connectors.kafka.topics import Topics
+from driftwarden.pipeline.worker_settings import WorkerSettings
 from driftwarden.schemas.times import SECOND
 from driftwarden.stages.relay import partition_of
 

@@ -8,8 +8,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 
-from driftwarden.agents.settings import DEFAULT_PORT, WorkerSettings
 from driftwarden.errors import UserError
+from driftwarden.pipeline.worker_settings import DEFAULT_PORT, WorkerSettings
 
 Probe = Callable[[], str | None]
 """Says what is wrong, if anything is."""

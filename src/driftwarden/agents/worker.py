@@ -16,12 +16,12 @@ from driftwarden.agents.health import Health
 from driftwarden.agents.live_cluster import LiveCluster, explained
 from driftwarden.agents.metrics import Metrics
 from driftwarden.agents.partitions import InputPartition, Partition, Site, loss, out_of_range
-from driftwarden.agents.settings import WorkerSettings
 from driftwarden.agents.ticks import Clock
 from driftwarden.connectors.kafka.registry import output_encoder
 from driftwarden.connectors.kafka.settings import KafkaSettings
 from driftwarden.connectors.kafka.topics import Topics
 from driftwarden.errors import UserError
+from driftwarden.pipeline.worker_settings import WorkerSettings
 from driftwarden.schemas.times import SECOND
 from driftwarden.stages.diagnosis.stage import DiagnosisStage
 from driftwarden.stages.drift.stage import DriftStage

@@ -10,8 +10,9 @@ import threading
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from driftwarden.cli.settings import Settings, add_config_option, add_kafka_options, load_settings
+from driftwarden.cli.options import add_config_option, add_kafka_options, load_settings
 from driftwarden.errors import UserError
+from driftwarden.pipeline.settings import Settings
 
 if TYPE_CHECKING:
     from driftwarden.connectors.bridges.feed import Feed

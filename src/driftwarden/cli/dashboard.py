@@ -10,7 +10,7 @@ import sys
 import threading
 from contextlib import suppress
 
-from driftwarden.cli.settings import add_config_option, add_kafka_options, load_settings
+from driftwarden.cli.options import add_config_option, add_kafka_options, load_settings
 
 _PAST = 5_000  # of each partition's alerts and diagnoses
 _PAST_REJECTS = 1_000

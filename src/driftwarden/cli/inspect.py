@@ -10,13 +10,14 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from driftwarden.cli.file_options import add_file_options
 from driftwarden.cli.lines import printable
-from driftwarden.cli.settings import Settings, add_config_option, add_kafka_options, load_settings
+from driftwarden.cli.options import add_config_option, add_file_options, add_kafka_options, load_settings
 from driftwarden.connectors.files.settings import FileSettings
 from driftwarden.errors import UserError
+from driftwarden.pipeline.settings import Settings
 from driftwarden.schemas.outputs import Reject
 from driftwarden.schemas.times import SECOND, Duration
+from driftwarden.stages.wording import describe_reject
 
 if TYPE_CHECKING:
     from driftwarden.connectors.files.audit import TagAudit
@@ -53,7 +54,7 @@ def main(args: argparse.Namespace) -> None:
 
     def show(lines: Iterable[str]) -> None:
         for line in lines:
-            print(printable(line).encode(text.encoding, "backslashreplace").decode(text.encoding), file=text)
+            print(printable(line), file=text)
 
     tags: list[TagAudit] = []
     if args.topic:
@@ -88,27 +89,23 @@ def _audit_topic(records: list, settings: Settings) -> list["TagAudit"]:
 def _audit_file(
     path: Path, args: argparse.Namespace, settings: Settings
 ) -> tuple[list[str], list["TagAudit"]]:
-    from tqdm import tqdm
-
+    from driftwarden.cli.reading import progress_bar
     from driftwarden.connectors.files import read_recording
     from driftwarden.connectors.files.audit import Audit
     from driftwarden.connectors.files.names import asset_names
     from driftwarden.schemas.records import Samples
 
     name = asset_names(args.files)[args.files.index(path)]
-    files = msgspec.structs.replace(settings.files, asset=settings.files.asset or name)
+    files = settings.files
+    if len(args.files) > 1:
+        files = msgspec.structs.replace(files, asset=files.asset or name)
     audit, notes, shown, rejected, labels = Audit(), list[str](), [], 0, Counter[str]()
-    with tqdm(total=1, delay=1, leave=False, disable=None, bar_format="{l_bar}{bar}| {remaining}") as bar:
-        for record in read_recording(
-            path,
-            settings.files if len(args.files) == 1 else files,
-            lambda done: bar.update(done - bar.n),
-            notes,
-        ):
+    with progress_bar("Reading") as progress:
+        for record in read_recording(path, files, progress, notes):
             if isinstance(record, Reject):
                 rejected += 1
                 if args.all or rejected <= _SHOWN_REJECTS:
-                    shown.append(f"line {record.offset}: {record.reason}  [{record.excerpt}]")
+                    shown.append(describe_reject(record))
             else:
                 audit.add(record, settings.for_asset(record.asset).rows.no_data)
                 labels.update(record.labels or () if isinstance(record, Samples) else [record.label])

@@ -14,10 +14,10 @@ from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
 
-from driftwarden.cli.file_options import add_file_options
 from driftwarden.cli.operating import known_assets, send, unknown_asset
-from driftwarden.cli.settings import Settings, add_config_option, add_kafka_options, load_settings
+from driftwarden.cli.options import add_config_option, add_file_options, add_kafka_options, load_settings
 from driftwarden.errors import UserError
+from driftwarden.pipeline.settings import Settings
 
 if TYPE_CHECKING:
     from driftwarden.schemas.records import Label

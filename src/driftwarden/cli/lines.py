@@ -2,6 +2,7 @@
 
 from driftwarden.report.staleness import stale_message
 from driftwarden.schemas.outputs import Alert, Diagnosis, Reject, Status
+from driftwarden.stages.wording import describe_reject
 
 _COLOURS = {
     "fault": 31,
@@ -18,7 +19,7 @@ _GREEN = 32
 def describe(record: Alert | Diagnosis | Status | Reject, stale: bool = False) -> str:
     """Control characters in names are written as escapes, so that they cannot steer a terminal."""
     if isinstance(record, Reject):
-        return printable(_reject(record))
+        return printable(f"rejected  {describe_reject(record)}")
     if isinstance(record, Alert):
         what, text = f"{record.kind} {record.state}", f"{record.severity:>4}  {record.message}"
     elif isinstance(record, Diagnosis):
@@ -51,11 +52,3 @@ def _diagnosis(diagnosis: Diagnosis) -> str:
         "uncalibrated": f"{diagnosis.label}, uncalibrated",
     }[diagnosis.status]
     return f"{verdict} (confidence {diagnosis.confidence:.2f}, credibility {diagnosis.credibility:.2f})"
-
-
-def _reject(reject: Reject) -> str:
-    place = "/".join(
-        str(part) for part in (reject.topic, reject.partition, reject.offset) if part is not None
-    )
-    line = "  ".join(filter(None, ["rejected", place, reject.asset, reject.reason]))
-    return f"{line}  [{reject.excerpt}]" if reject.excerpt else line

@@ -9,8 +9,9 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from driftwarden.cli.settings import Settings, add_config_option, add_kafka_options, load_settings
+from driftwarden.cli.options import add_config_option, add_kafka_options, load_settings
 from driftwarden.errors import UserError
+from driftwarden.pipeline.settings import Settings
 
 if TYPE_CHECKING:
     from driftwarden.schemas.outputs import Status

@@ -9,8 +9,8 @@ import numpy as np
 from msgspec import Struct
 
 from driftwarden.cli.lines import describe
-from driftwarden.cli.settings import Settings
 from driftwarden.errors import UserError
+from driftwarden.pipeline.settings import Settings
 from driftwarden.schemas.outputs import Reject
 from driftwarden.schemas.records import Command, Label, Record, Samples, Waveform
 from driftwarden.schemas.times import iso

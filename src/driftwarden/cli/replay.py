@@ -6,26 +6,18 @@ a new namespace.
 
 import argparse
 import math
-import sys
 from collections import Counter
-from collections.abc import Iterable, Iterator
-from pathlib import Path
 from typing import TYPE_CHECKING
 
-from driftwarden.cli.file_options import add_file_options
-from driftwarden.cli.settings import Settings, add_config_option, add_kafka_options, load_settings
+from driftwarden.cli.options import add_input_options, add_kafka_options, load_settings
 from driftwarden.errors import UserError
-from driftwarden.stages.wording import counted, some_of
+from driftwarden.stages.wording import counted
 
 if TYPE_CHECKING:
-    from driftwarden.schemas.outputs import Reject
     from driftwarden.schemas.records import Input
-
-_SHOWN_REJECTS = 10
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help="exports or recordings")
     parser.add_argument(
         "--speed",
         type=speed,
@@ -33,10 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N|max",
         help="N times the recorded speed, or as fast as Kafka takes it (default: 1)",
     )
-    parser.add_argument("--labels", type=Path, metavar="FILE", help="fault labels, such as work orders")
     add_kafka_options(parser)
-    add_config_option(parser)
-    add_file_options(parser)
+    add_input_options(parser)
 
 
 def speed(text: str) -> float | None:
@@ -54,8 +44,8 @@ def speed(text: str) -> float | None:
 def main(args: argparse.Namespace) -> None:
     from tqdm import tqdm
 
-    from driftwarden.cli.recordings import recordings
-    from driftwarden.connectors.kafka.publisher import publish_paced
+    from driftwarden.cli.reading import named_recordings, shown_rejects
+    from driftwarden.pipeline.replay import replay
     from driftwarden.schemas.records import Samples, Waveform
     from driftwarden.schemas.times import iso
 
@@ -77,48 +67,9 @@ def main(args: argparse.Namespace) -> None:
         else:
             sent["label"] += 1
 
-    with bar:
-        records = _usable(recordings(args.files, args.labels, settings.files), settings)
-        publish_paced(_with_labels_in_place(records), settings.kafka, args.speed, count)
+    with shown_rejects() as show, bar:
+        replay(named_recordings(args, settings), settings, args.speed, show, count)
     if not sent:
         raise UserError("nothing could be published: `driftwarden inspect FILE` says how a file is read")
     what = ", ".join(counted(number, noun) for noun, number in sent.items())
     print(f"Published {what} of {counted(len(assets), 'asset')} to {settings.kafka.namespace}.sensors.")
-
-
-def _usable(records: "Iterable[Input | Reject]", settings: Settings) -> "Iterator[Input]":
-    from driftwarden.cli.lines import describe
-    from driftwarden.schemas.outputs import Reject
-    from driftwarden.stages.ingest import admit
-
-    refused = 0
-    for record in records:
-        refusal = record if isinstance(record, Reject) else admit(record, settings.ingest)
-        if refusal:
-            refused += 1
-            if refused <= _SHOWN_REJECTS:
-                print(describe(refusal), file=sys.stderr)
-        elif not isinstance(record, Reject):
-            yield record
-    if refused:
-        print(f"Left out {counted(refused, 'unusable record')}.", file=sys.stderr)
-
-
-def _with_labels_in_place(records: "Iterable[Input]") -> "Iterator[Input]":
-    """Holds each label until its asset's first samples. A worker waits only a minute for those."""
-    from driftwarden.schemas.records import Label
-
-    held: dict[str, list[Label]] = {}
-    started = set()
-    for record in records:
-        if isinstance(record, Label) and record.asset not in started:
-            held.setdefault(record.asset, []).append(record)
-        else:
-            started.add(record.asset)
-            yield from held.pop(record.asset, ())
-            yield record
-    if held:
-        print(
-            f"Left out the labels of {some_of([*map(repr, held)])}: the files have no samples of them.",
-            file=sys.stderr,
-        )

@@ -11,10 +11,10 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from driftwarden.cli.pipeline import run_pipeline
-from driftwarden.cli.settings import read_toml, settings_from
-from driftwarden.cli.train import train
 from driftwarden.errors import UserError
+from driftwarden.pipeline.run import run_pipeline
+from driftwarden.pipeline.settings import Settings, read_settings
+from driftwarden.pipeline.training import train
 from driftwarden.schemas.outputs import Alert
 from driftwarden.schemas.records import NORMAL
 from driftwarden.schemas.times import SECOND, Duration
@@ -45,13 +45,13 @@ def show(out: Path, seed: int, kafka: bool) -> None:
     print("Training fault models on simulated runs. The first start also compiles the kernels.", flush=True)
     plant_runs = tuple(run for run in training_runs(PLANT) if run.name in TRAINED_FAULTS)
     for name, runs in (("plant", plant_runs), ("fan", training_runs(FAN))):
-        train(stream(Scenario(runs, seed + 1, labelled=True)), settings_from({}), out / f"{name}.model")
+        train(stream(Scenario(runs, seed + 1, labelled=True)), Settings(), out / f"{name}.model")
 
     print(f"Watching {', '.join(machine.name for machine in MACHINES)}.", flush=True)
     scenario = Scenario(MACHINES, seed)
     injected = truth(scenario)
     (out / "truth.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(injected))
-    alerts = run_pipeline(stream(scenario), settings_from(read_toml(config), out), out, injected).alerts
+    alerts = run_pipeline(stream(scenario), read_settings(config), out, injected).alerts
     if kafka:
         print("Starting Apache Kafka and a Faust worker, and publishing the same streams.", flush=True)
         offline, alerts = alerts, _through_kafka(scenario, config, alerts)

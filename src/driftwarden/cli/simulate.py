@@ -9,9 +9,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from driftwarden.cli.options import add_config_option, add_kafka_options, load_settings
 from driftwarden.cli.replay import speed
-from driftwarden.cli.settings import add_config_option, add_kafka_options, convert, load_settings, read_toml
 from driftwarden.errors import UserError
+from driftwarden.pipeline.settings import convert, read_toml
 from driftwarden.schemas.times import SECOND
 
 if TYPE_CHECKING:

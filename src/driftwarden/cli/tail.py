@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, get_args
 import msgspec
 
 from driftwarden.cli.lines import coloured, describe
-from driftwarden.cli.settings import add_config_option, add_kafka_options, load_settings
+from driftwarden.cli.options import add_config_option, add_kafka_options, load_settings
 from driftwarden.errors import UserError
 from driftwarden.report.staleness import is_stale, supersedes
 from driftwarden.schemas.outputs import Alert, Diagnosis, Kind, Reject, Status

@@ -8,7 +8,7 @@ from shlex import join
 
 import msgspec
 
-from driftwarden.cli.settings import add_config_option, add_kafka_options, load_settings
+from driftwarden.cli.options import add_config_option, add_kafka_options, load_settings
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -12,14 +12,9 @@ import threading
 import time
 from typing import TYPE_CHECKING, NoReturn
 
-from driftwarden.cli.settings import (
-    Settings,
-    add_config_option,
-    add_kafka_options,
-    add_model_options,
-    load_settings,
-)
+from driftwarden.cli.options import add_config_option, add_kafka_options, add_model_options, load_settings
 from driftwarden.errors import UserError
+from driftwarden.pipeline.settings import Settings
 from driftwarden.schemas.times import SECOND
 
 if TYPE_CHECKING:
@@ -87,7 +82,7 @@ def _work(settings: Settings, accept_loss: bool) -> None:
     from driftwarden.agents.patches import outline
     from driftwarden.agents.probes import serve
     from driftwarden.agents.worker import Worker
-    from driftwarden.cli.pipeline import compile_kernels, models_for
+    from driftwarden.pipeline.models import compile_kernels, models_for
 
     models = models_for(settings)
     health, metrics = Health(own.stall_timeout / SECOND), Metrics()

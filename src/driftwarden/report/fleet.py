@@ -9,6 +9,7 @@ from driftwarden.report.staleness import stale_message
 from driftwarden.report.story import Episode, Story
 from driftwarden.schemas.times import to_micros
 from driftwarden.schemas.truth import Truth
+from driftwarden.stages.wording import reject_place
 
 View = dict[str, Any]
 
@@ -96,7 +97,7 @@ def outages(story: Story | None) -> list[View]:
 
 def rejects(recorder: Recorder) -> View:
     reasons = [
-        {"count": count, "first": recorder.examples[reason]}
+        {"count": count, "first": (first := recorder.examples[reason]), "place": reject_place(first)}
         for reason, count in recorder.reasons.most_common()
     ]
     return {"count": recorder.rejects, "reasons": reasons}

@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 
+from driftwarden.schemas.outputs import Reject
+
 
 def number(value: float, beside: float | None = None) -> str:
     """Four digits, or as many more as it takes to tell it from the value `beside` it."""
@@ -19,3 +21,16 @@ def some_of(items: Sequence[str], total: int | None = None, most: int = 3) -> st
     if more := (len(items) if total is None else total) - len(shown):
         shown.append(f"{more:,} more")
     return " and ".join(filter(None, [", ".join(shown[:-1]), *shown[-1:]]))
+
+
+def reject_place(reject: Reject) -> str:
+    """Such as "pump.csv, line 12" for a file, or "plant.sensors, partition 0, offset 7, pump-3"."""
+    place = [reject.topic, reject.offset and f"line {reject.offset}"]
+    if reject.partition is not None:
+        place = [reject.topic, f"partition {reject.partition}", f"offset {reject.offset}"]
+    return ", ".join(str(part) for part in (*place, reject.asset) if part)
+
+
+def describe_reject(reject: Reject) -> str:
+    line = ": ".join(filter(None, (reject_place(reject), reject.reason)))
+    return f"{line}  [{reject.excerpt}]" if reject.excerpt else line

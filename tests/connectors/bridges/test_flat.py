@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from driftwarden.cli.lines import describe
-from driftwarden.cli.settings import settings_from
 from driftwarden.connectors.bridges.feed import Present
 from driftwarden.connectors.bridges.flat import STATE_CODES, flat_alert, flat_status, one_level
 from driftwarden.errors import UserError
+from driftwarden.pipeline.settings import settings_from
 from driftwarden.report.staleness import STALE_AFTER, is_stale, supersedes
 from driftwarden.schemas.outputs import Health, Reject
 from tests.outputs import alert, diagnosis, status

@@ -88,9 +88,7 @@ function recentSection(view, paging) {
 
 function rejectsSection({ count, reasons }, paging) {
   if (!count) return [];
-  const place = ({ topic, partition, offset }) =>
-    [topic, partition !== null && `partition ${partition}`, offset !== null && `${partition === null ? "line" : "offset"} ${offset}`].filter(Boolean).join(", ");
-  const line = ({ count, first }) => [whole(count), first.reason, place(first), element("code", first.excerpt ?? "")];
+  const line = ({ count, first, place }) => [whole(count), first.reason, place, element("code", first.excerpt ?? "")];
   const unlisted = count - reasons.reduce((sum, reason) => sum + reason.count, 0);
   return [
     element("h2", "Data quality: rejected input"),

@@ -1,7 +1,57 @@
-"""The options that say how files are read. Each overrides a key of `[files]`."""
+"""The options that several commands share. One with `dest="set:kafka.brokers"` overrides that setting."""
 
 import argparse
+from pathlib import Path
 from typing import Any
+
+from driftwarden.pipeline.settings import Settings, read_settings
+
+_OVERRIDE = "set:"
+
+
+def load_settings(args: argparse.Namespace) -> Settings:
+    overrides = {
+        name.removeprefix(_OVERRIDE): value
+        for name, value in vars(args).items()
+        if name.startswith(_OVERRIDE) and value is not None
+    }
+    return read_settings(getattr(args, "config", None), overrides)
+
+
+def add_config_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", type=Path, metavar="FILE", help="settings, in TOML")
+
+
+def add_model_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--model", dest="set:model", type=Path, metavar="MODEL", help="a fault model from `train`"
+    )
+    parser.add_argument(
+        "--baseline",
+        dest="set:drift.baseline",
+        metavar="N",
+        help="what counts as healthy: each asset's first N rows, a duration such as 30d, or START..END "
+        "(default: the model's healthy rows, or else 500 rows)",
+    )
+
+
+def add_kafka_options(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--brokers", dest="set:kafka.brokers", metavar="B", help="host:port,... (default: 127.0.0.1:9092)"
+    )
+    parser.add_argument(
+        "--namespace", dest="set:kafka.namespace", metavar="NS", help="topic prefix (default: driftwarden)"
+    )
+
+
+def add_input_options(parser: argparse.ArgumentParser) -> None:
+    """The recordings that `run`, `train` and `replay` read."""
+    parser.add_argument("files", nargs="+", type=Path, metavar="FILE", help="exports or recordings")
+    parser.add_argument(
+        "--labels", type=Path, metavar="FILE", help="a class for each time range, or for each whole file"
+    )
+    add_config_option(parser)
+    add_file_options(parser)
 
 
 def add_file_options(parser: argparse.ArgumentParser) -> None:

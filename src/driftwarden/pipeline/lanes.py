@@ -8,13 +8,14 @@ import multiprocessing
 import signal
 import threading
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from concurrent import futures
 from contextlib import ExitStack
 from typing import Self
 
-from driftwarden.cli.settings import Settings
 from driftwarden.models.cdmp.detector import CDMPDetector
+from driftwarden.pipeline.models import models_for
+from driftwarden.pipeline.settings import Settings
 from driftwarden.schemas.outputs import Reject
 from driftwarden.schemas.records import Input, Record, Samples, Waveform
 from driftwarden.schemas.state import State
@@ -33,9 +34,9 @@ Round = list[Reject | tuple[futures.Future[list[list[Record]]], int]]
 
 
 class Lanes(ExitStack):
-    def __init__(self, settings: Settings, models_for: Callable[[Settings], ModelFor], cores: int) -> None:
+    def __init__(self, settings: Settings, cores: int) -> None:
         super().__init__()
-        self._settings, self._models_for, self._cores = settings, models_for, cores
+        self._settings, self._cores = settings, cores
         self._models = models_for(settings)
         self._lanes: dict[int, futures.Executor] = {}
         self._lane_of: dict[str, futures.Executor] = {}
@@ -84,10 +85,7 @@ class Lanes(ExitStack):
                 futures.ThreadPoolExecutor(1, initializer=_start, initargs=(self._settings, self._models))
                 if is_thread
                 else futures.ProcessPoolExecutor(
-                    1,
-                    multiprocessing.get_context("spawn"),
-                    _start_process,
-                    (self._settings, self._models_for),
+                    1, multiprocessing.get_context("spawn"), _start_process, (self._settings,)
                 )
             )
             self.callback(lane.shutdown, cancel_futures=True)
@@ -116,7 +114,7 @@ def _start(settings: Settings, models: ModelFor) -> None:
     _lane.chain = Chain(settings.for_asset, models, with_rows=True)
 
 
-def _start_process(settings: Settings, models_for: Callable[[Settings], ModelFor]) -> None:
+def _start_process(settings: Settings) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent ends it
     threading.Thread(target=_end_with_parent, daemon=True).start()
     _start(settings, models_for(settings))

@@ -1,6 +1,5 @@
-"""The settings file, and the options that override it."""
+"""All settings, and the file that holds them."""
 
-import argparse
 import tomllib
 from fnmatch import fnmatchcase
 from functools import partial
@@ -9,19 +8,17 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from driftwarden.agents.settings import WorkerSettings
 from driftwarden.connectors.bridges.settings import BridgeSettings
 from driftwarden.connectors.files.settings import FileSettings
 from driftwarden.connectors.kafka.settings import KafkaSettings
 from driftwarden.errors import UserError
+from driftwarden.pipeline.worker_settings import WorkerSettings
 from driftwarden.schemas.gateways.settings import IngestSettings
 from driftwarden.schemas.times import Duration
 from driftwarden.stages.settings import AssetSettings, HealthyRange
 
 T = TypeVar("T")
 Table = dict[str, Any]
-OVERRIDE = "set:"
-"""An option with `dest="set:kafka.brokers"` overrides that key when it is given."""
 
 
 class Settings(AssetSettings, frozen=True):
@@ -39,41 +36,14 @@ class Settings(AssetSettings, frozen=True):
         )
 
 
-def add_config_option(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--config", type=Path, metavar="FILE", help="settings, in TOML")
-
-
-def add_model_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--model", dest="set:model", type=Path, metavar="MODEL", help="a fault model from `train`"
-    )
-    parser.add_argument(
-        "--baseline",
-        dest="set:drift.baseline",
-        metavar="N",
-        help="what counts as healthy: each asset's first N rows, a duration such as 30d, or START..END "
-        "(default: the model's healthy rows, or else 500 rows)",
-    )
-
-
-def add_kafka_options(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--brokers", dest="set:kafka.brokers", metavar="B", help="host:port,... (default: 127.0.0.1:9092)"
-    )
-    parser.add_argument(
-        "--namespace", dest="set:kafka.namespace", metavar="NS", help="topic prefix (default: driftwarden)"
-    )
-
-
-def load_settings(args: argparse.Namespace) -> Settings:
-    path = getattr(args, "config", None)
+def read_settings(path: Path | None = None, overrides: Table | None = None) -> Settings:
+    """From a TOML file, if there is one. `overrides` has dotted keys, such as `drift.baseline`."""
     table = read_toml(path) if path else {}
-    for name, value in vars(args).items():
-        if name.startswith(OVERRIDE) and value is not None:
-            value = str(value.absolute()) if isinstance(value, Path) else value
-            for key in reversed(name.removeprefix(OVERRIDE).split(".")):
-                value = {key: value}
-            table = _merged(table, value)
+    for name, value in (overrides or {}).items():
+        value = str(value.absolute()) if isinstance(value, Path) else value
+        for key in reversed(name.split(".")):
+            value = {key: value}
+        table = _merged(table, value)
     return settings_from(table, path.parent if path else Path())
 
 

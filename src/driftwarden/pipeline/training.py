@@ -1,0 +1,32 @@
+"""Fits a fault model from labelled recordings."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from driftwarden.connectors.files.recording import Progress
+from driftwarden.errors import UserError
+from driftwarden.pipeline.inputs import OnReject, ignore, usable
+from driftwarden.pipeline.models import save_model
+from driftwarden.pipeline.settings import Settings
+from driftwarden.schemas.outputs import Reject
+from driftwarden.schemas.records import Input
+from driftwarden.stages.diagnosis.model import FaultModel
+from driftwarden.stages.labels.recorded import labelled_runs
+
+
+def train(
+    records: Iterable[Input | Reject],
+    settings: Settings,
+    out: Path,
+    on_reject: OnReject = ignore,
+    progress: Progress = ignore,
+) -> FaultModel:
+    """Writes the model to `out`. `on_reject` also gets the labels that disagree or match nothing."""
+    runs, problems = labelled_runs(usable(records, settings, on_reject), settings.for_asset)
+    for problem in problems:
+        on_reject(problem)
+    if not runs:
+        raise UserError("no row has a label: give the files a `label` column, or use --labels FILE")
+    model = FaultModel.fit(runs, settings.for_asset(runs[0].asset).diagnosis, progress)
+    save_model(model, out)
+    return model
