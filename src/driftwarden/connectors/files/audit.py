@@ -7,10 +7,11 @@ from msgspec import Struct
 
 from driftwarden.schemas.records import Samples, Waveform
 from driftwarden.schemas.times import SECOND, Duration, iso
+from driftwarden.stages.sensors.markers import ABSURD, NO_DATA, RISES_PER_RESET, SUSPECT
 
 _GAP = 10  # times the usual step
 _NOTABLE = 0.05  # share of the time or of the values
-_MARKERS = (-9999, -999, -99, 999, 9999, 99999, -99999, -999.9, -999.25, -9999.9, -7999, 32767, -32768, 65535)
+_MARKERS = NO_DATA + SUSPECT
 _FAR = np.iinfo(np.int64).max
 
 _TALLY = np.dtype(
@@ -152,7 +153,7 @@ def _markers(tally: dict) -> dict[float, int]:
         apart, count = abs(inner[side] - value), int(tally["at_extreme"][side])
         others = max(0, extremes[1] - inner[0] if side == 0 else inner[1] - extremes[0])
         others = others if extremes[1 - side] not in _MARKERS else max(0, inner[1] - inner[0])
-        well_known = value in _MARKERS or abs(value) >= 1e30
+        well_known = value in _MARKERS or abs(value) >= ABSURD
         repeated = value != 0 and value.is_integer() and count >= 3 and others > 0
         lone_negative = value <= -99 and inner[side] >= 0
         if (well_known and apart > others / 2) or (repeated and (apart > 2 * others or lone_negative)):
@@ -171,7 +172,7 @@ def _result(asset: str, tag: str, tally: dict, span: int) -> TagAudit:
     without = tally["in_gaps"] + (absent if absent > _GAP * step else 0)
     if low == high and count > 1:
         findings["constant"] = "constant"
-    if tally["rises"] >= 20 and tally["falls"] * 50 <= tally["rises"]:
+    if tally["rises"] >= 20 and tally["falls"] * RISES_PER_RESET <= tally["rises"]:
         findings["counter"] = "a counter: it only rises" + (", but for resets" if tally["falls"] else "")
     if without > _NOTABLE * span:
         longest = f" (longest gap {Duration(gap)})" if gap > _GAP * step else ""

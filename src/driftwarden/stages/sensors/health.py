@@ -9,6 +9,7 @@ import numpy as np
 
 from driftwarden.models.jit import kernel
 from driftwarden.schemas.times import FAR_FUTURE
+from driftwarden.stages.sensors.markers import ABSURD, NO_DATA, RISES_PER_RESET
 
 FINE, FROZEN, MISSING, BAD_QUALITY = range(4)
 END, SWITCHED, FLAGGED, RECOVERED = range(4)
@@ -21,22 +22,6 @@ _FEW = 8  # updates that say anything of a tag's spread
 _GOOD_ROWS = 10  # that end a flag; doubled by each relapse
 _MOST_GOOD_ROWS = 1280
 _UPDATE_ROWS = 30  # between the first two alerts of an episode; doubled by each
-_CHANGES_PER_RESET = 50  # a tag that falls more rarely is a counter, which stands still when it likes
-_NO_DATA = (
-    -200.0,
-    -999.0,
-    -999.25,
-    -999.9,
-    -9999.0,
-    -9999.9,
-    -99999.0,
-    -32768.0,
-    9999.0,
-    32767.0,
-    65535.0,
-    99999.0,
-)
-_ABSURD = 1e30
 
 WATCH = np.dtype(
     [
@@ -146,11 +131,11 @@ def _is_off(watch: np.record, value: float) -> int:
 def _means_no_data(tag: np.record, value: float) -> bool:
     """A well-known marker, unless the tag has been there while learned or was at least halfway."""
     known = False
-    for marker in _NO_DATA:
+    for marker in NO_DATA:
         known |= value == marker
     last = tag.value if np.isfinite(tag.value) else tag.before
     plausible = tag.low <= value <= tag.high or abs(value - last) <= abs(value) / 2
-    return abs(value) >= _ABSURD or (known and not plausible)
+    return abs(value) >= ABSURD or (known and not plausible)
 
 
 @kernel(inline="always")
@@ -229,4 +214,4 @@ def _may_freeze(tag: np.record) -> bool:
     pinned = np.isfinite(tag.before) and (
         min(tag.value, tag.before) > tag.high or max(tag.value, tag.before) < tag.low
     )
-    return _LIVELY <= tag.changes <= _CHANGES_PER_RESET * tag.falls and not pinned
+    return _LIVELY <= tag.changes <= RISES_PER_RESET * tag.falls and not pinned

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from driftwarden.stages.sensors.markers import RISES_PER_RESET
+
 _CLEAR_RISES = 8  # fewer count only if they are equal
-_RISES_PER_RESET = 50
 _CHANGES_FOR_RANGE = 20
 
 
@@ -11,7 +12,7 @@ def counters(values: np.ndarray) -> np.ndarray:
     """Which columns only count up, but for resets, as running hours and totalisers do."""
     steps = np.diff(values, axis=0)
     rises, falls = (steps > 0).sum(axis=0), (steps < 0).sum(axis=0)
-    found = (rises >= 2) & (falls * _RISES_PER_RESET <= rises)
+    found = (rises >= 2) & (falls * RISES_PER_RESET <= rises)
     for column in np.flatnonzero(found):
         own = steps[:, column]
         up, down = own[own > 0], -own[own < 0]
