@@ -16,7 +16,7 @@ from driftwarden.models.features import fit_features
 from driftwarden.models.kernn.conformal_kernel import class_width, gaussian, optimise, separability
 from driftwarden.models.kernn.parts import Parts
 from driftwarden.schemas.records import Rows
-from driftwarden.stages.diagnosis.faults import Faults
+from driftwarden.stages.diagnosis.faults import Faults, FaultsState
 from driftwarden.stages.diagnosis.model import FaultModel
 from driftwarden.stages.diagnosis.settings import DiagnosisSettings
 from driftwarden.stages.settings import Severities
@@ -362,11 +362,11 @@ def pipeline_cost(tags, classes):
 
     runs, models = [rows(label, 480, labelled=True) for label in range(classes)], []
     seconds = cpu_seconds(lambda: models.append(FaultModel.fit(runs, settings)))
-    watch = Faults("asset", settings, Severities(), models[0])
-    watch.process(rows(0, 1))
+    faults = Faults("asset", settings, Severities(), models[0], FaultsState())
+    faults.process(rows(0, 1), False)
     block, singles = rows(0, 4000, 1), [rows(0, 1, 5000 + row) for row in range(1000)]
-    batched = cpu_seconds(lambda: watch.process(block)) / 4000
-    single = cpu_seconds(lambda: [watch.process(row) for row in singles]) / 1000
+    batched = cpu_seconds(lambda: faults.process(block, False)) / 4000
+    single = cpu_seconds(lambda: [faults.process(row, False) for row in singles]) / 1000
     return [tags, classes, round(seconds, 2), round(1e6 * batched, 1), round(1e6 * single, 1)]
 
 

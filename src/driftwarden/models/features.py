@@ -7,41 +7,37 @@ healthy until then, so the start of a faulty run looks like the onset of that fa
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from driftwarden.models.healthy import FEWEST_VALUES, fit_healthy, without_glitches
 from driftwarden.models.jit import kernel
-from driftwarden.models.residuals import (
-    HealthyModel,
-    Memory,
-    new_memory,
-    restore_memory,
-    restore_model,
-    smooth,
-    step,
-)
-from driftwarden.schemas.state import State, checked
+from driftwarden.models.residuals import HealthyModel, Memory, new_memory, smooth, step
+from driftwarden.schemas.migrations import kernn as migrations
+from driftwarden.schemas.stored import Array, require, stored
 
 RATES = (0.25, 0.06)
 _SETTLED = 6  # a rate is used if the labelled stretches last this many of its time constants
 _REFERENCE_ROWS, _BLOCK = 8192, 256
 
 
+@stored(migrations.trail_from_1)
 class Trail(NamedTuple):
     """What one stream's past leaves behind."""
 
     memory: Memory
-    averages: np.ndarray  # float32, (a mean and a square for each rate) x signals
-    signals: np.ndarray  # float32, scratch
+    averages: Annotated[
+        np.ndarray, Array(np.float32, None, None)
+    ]  # (a mean and a square for each rate) x signals
 
 
+@stored()
 @dataclass(frozen=True, eq=False)
 class TimeFeatures:
     healthy: HealthyModel
-    at_rest: np.ndarray  # the averages of a healthy stream
-    rates: np.ndarray  # float32
+    at_rest: Annotated[np.ndarray, Array(np.float32, None, None)]  # the averages of a healthy stream
+    rates: Annotated[np.ndarray, Array(np.float32, None)]
     timeless: bool  # only the levels count, so rows may come in any order
 
     @property
@@ -54,7 +50,7 @@ class TimeFeatures:
         return 2 * self.tags * (1 + 2 * len(self.rates))
 
     def new_trail(self) -> Trail:
-        return Trail(new_memory(self.tags), self.at_rest.copy(), np.zeros(2 * self.tags, np.float32))
+        return Trail(new_memory(self.tags), self.at_rest.copy())
 
     def transform(
         self, values: np.ndarray, trail: Trail, follows: bool, residuals: np.ndarray | None = None
@@ -73,25 +69,13 @@ class TimeFeatures:
             out[:, self.tags :] = 0
         return out
 
-    def state(self) -> State:
-        return {
-            "healthy": list(self.healthy),
-            "at_rest": self.at_rest,
-            "rates": self.rates,
-            "timeless": self.timeless,
-        }
+    def can_follow(self, trail: Trail) -> bool:
+        return trail.memory.suits(self.healthy) and trail.averages.shape == self.at_rest.shape
 
-    @classmethod
-    def from_state(cls, state: State, tags: int) -> "TimeFeatures":
-        rates = checked(state["rates"], np.float32, None)
-        at_rest = checked(state["at_rest"], np.float32, 2 * len(rates), 2 * tags)
-        return cls(restore_model(state["healthy"], tags), at_rest, rates, bool(state["timeless"]))
-
-    def restore_trail(self, saved: list[np.ndarray]) -> Trail:
-        """The trail that was saved as `[*trail.memory, trail.averages]`."""
-        blank = self.new_trail()
-        averages = checked(saved[-1], np.float32, *blank.averages.shape)
-        return Trail(restore_memory(saved[:-1], self.tags), averages, blank.signals)
+    def check(self) -> None:
+        require(
+            self.at_rest.shape == (2 * len(self.rates), 2 * self.tags), "the averages do not fit the tags"
+        )
 
 
 _NONE = np.empty((0, 0), np.float32)
@@ -166,7 +150,7 @@ def _transform(
     residuals: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    memory, averages, signals = trail
+    memory, averages, signals = trail.memory, trail.averages, np.empty(2 * values.shape[1], np.float32)
     tags, readings, count = healthy.tags, memory.readings, values.shape[1]
     for row in range(len(values)):
         step(healthy, memory, values[row], follows or row > 0)

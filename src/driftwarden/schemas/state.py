@@ -56,7 +56,7 @@ def unpack(kind: str, blob: bytes, structure: Any = State) -> Any:
 
     def fetch(node: dict[str, Any]) -> object:
         nonlocal offset
-        if _ARRAY not in node:
+        if not isinstance(node.get(_ARRAY), list):  # a key may be any text, such as a label's id
             return node
         descr, shape = node[_ARRAY]
         array = np.ndarray(shape, _dtype(descr), body, offset)

@@ -4,7 +4,6 @@ from hypothesis import strategies as st
 
 from driftwarden.models.kernn.examples import CHUNK, Examples
 from driftwarden.models.kernn.sampling import PURGE, fair_cap, time_folds
-from driftwarden.models.kernn.training import Run
 
 
 def folds(labels, runs):
@@ -51,8 +50,8 @@ def test_episodes_of_one_run_are_held_out_whole():
 def test_examples_stay_bounded_and_keep_a_rare_class_and_the_latest_rows():
     labels = np.zeros(100_000, int)
     labels[5000:5040] = 1
-    examples = Examples(2000, recent=True)
-    examples.add_run(Run(np.arange(100_000.0)[:, None], labels))
+    examples = Examples()
+    examples.add("", np.arange(100_000), np.arange(100_000.0)[:, None], labels, 2000, recent=True)
     kept = np.concatenate([run.values[:, 0] for _, run in examples.runs()])
     assert len(kept) <= 2000 + CHUNK
     assert examples.counts[1] == 40
@@ -61,9 +60,11 @@ def test_examples_stay_bounded_and_keep_a_rare_class_and_the_latest_rows():
 
 
 def test_of_overlapping_labels_a_fault_outranks_normal_and_then_the_later_holds():
-    examples = Examples(2000, recent=True)
+    examples = Examples()
     for source, start, end, label in (("a", 10, 30, 1), ("b", 20, 40, 2), ("c", 0, 50, 0)):
-        examples.add(source, np.arange(start, end), np.zeros((end - start, 1)), np.full(end - start, label))
+        examples.add(
+            source, np.arange(start, end), np.zeros((end - start, 1)), np.full(end - start, label), 2000, True
+        )
     assert examples.runs(yielding=0)[0][1].labels.tolist() == [0] * 10 + [1] * 10 + [2] * 20 + [0] * 10
     examples.remove("b")
     assert examples.runs(yielding=0)[0][1].labels.tolist() == [0] * 10 + [1] * 20 + [0] * 20

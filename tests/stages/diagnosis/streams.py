@@ -1,4 +1,4 @@
-"""Rows of the small plant, one a minute, and ways to feed them to a watch."""
+"""Rows of the small plant, one a minute, and ways to diagnose them."""
 
 import numpy as np
 
@@ -6,7 +6,7 @@ from driftwarden.schemas.outputs import Alert, Diagnosis
 from driftwarden.schemas.records import Labelled, Rows
 from driftwarden.schemas.state import pack, unpack
 from driftwarden.schemas.times import MINUTE, to_micros
-from driftwarden.stages.diagnosis.faults import Faults
+from driftwarden.stages.diagnosis.faults import Faults, FaultsState
 from driftwarden.stages.diagnosis.settings import DiagnosisSettings
 from driftwarden.stages.settings import Severities
 from tests.models.kernn.plant import TAGS, run, stack
@@ -39,18 +39,24 @@ def label(id, name, rows, start, end):
     return Labelled(rows.asset, id, name, [cut(rows, start, end)])
 
 
-def new_watch(model, **settings):
-    return Faults("pump", DiagnosisSettings(**settings), Severities(faults={"wear": 800}), model)
+class Pump(Faults):
+    """In no drift episode, unless a test says so."""
+
+    def process(self, rows, drifting=False):
+        return super().process(rows, drifting)
 
 
-def saved(watch):
-    return pack("watch", watch.state())
+def new_pump(model, state=None, **settings):
+    severities = Severities(faults={"wear": 800})
+    return Pump("pump", DiagnosisSettings(**settings), severities, model, state or FaultsState())
 
 
-def restored(watch, model, **settings):
-    twin = new_watch(model, **settings)
-    twin.restore(unpack("watch", saved(watch)))
-    return twin
+def saved(pump):
+    return pack("faults", pump.state)
+
+
+def restored(pump, model, **settings):
+    return new_pump(model, unpack("faults", saved(pump), FaultsState), **settings)
 
 
 def alerts(records):

@@ -4,7 +4,6 @@ import pytest
 from driftwarden.models.kernn.calibration import SUBTLE
 from driftwarden.schemas.records import Rows
 from driftwarden.schemas.times import DAY
-from driftwarden.stages.alerting.episodes import EpisodeAlerts, EpisodeState
 from driftwarden.stages.diagnosis.model import FaultModel
 from driftwarden.stages.diagnosis.settings import DiagnosisSettings
 from tests.models.kernn.plant import run
@@ -13,7 +12,7 @@ from tests.stages.diagnosis.streams import (
     alerts,
     cut,
     diagnoses,
-    new_watch,
+    new_pump,
     restored,
     row_of,
     saved,
@@ -23,26 +22,26 @@ from tests.stages.diagnosis.streams import (
 
 
 def test_a_fault_raises_one_episode_and_clears_once(model):
-    watch, rows = new_watch(model), story(("normal", 200), ("wear", 300), ("normal", 300))
-    during = watch.process(cut(rows, 0, 500))
-    assert watch.likely_fault == "wear"
-    raised, cleared = alerts(during + watch.process(cut(rows, 500)))
+    pump, rows = new_pump(model), story(("normal", 200), ("wear", 300), ("normal", 300))
+    during = pump.process(cut(rows, 0, 500))
+    assert pump.likely_fault == "wear"
+    raised, cleared = alerts(during + pump.process(cut(rows, 500)))
     assert 200 <= row_of(raised.onset) < row_of(raised.time) < 225
     assert (raised.kind, raised.state, raised.fault, raised.severity) == ("fault", "raised", "wear", 800)
     assert (cleared.episode, cleared.reason, cleared.fault) == (raised.episode, "returned", "wear")
     assert 500 < row_of(cleared.time) < 580
-    assert watch.likely_fault is None
+    assert pump.likely_fault is None
     assert raised.time in [found.time for found in diagnoses(during) if found.classes == ["wear"]]
 
 
 def test_another_fault_updates_the_episode(model):
     rows = story(("normal", 100), ("leak", 200), ("chatter", 200))
-    assert steps(new_watch(model).process(rows)) == [("raised", "leak"), ("updated", "chatter")]
+    assert steps(new_pump(model).process(rows)) == [("raised", "leak"), ("updated", "chatter")]
 
 
 def test_a_fault_that_comes_and_goes_is_one_episode(model):
     rows = story(("normal", 50), *[("chatter", 60), ("normal", 20)] * 10)
-    assert steps(new_watch(model).process(rows)) == [("raised", "chatter")]
+    assert steps(new_pump(model).process(rows)) == [("raised", "chatter")]
 
 
 @pytest.mark.parametrize("other", ["leak", "twin of normal"])
@@ -50,26 +49,26 @@ def test_a_healthy_machine_is_quiet(other):
     model = FaultModel.fit(
         [story((name, 400), labelled=True) for name in ("normal", other)], DiagnosisSettings()
     )
-    out = new_watch(model, every=1000 * DAY).process(story(("normal", 50_000), seed=1))
+    out = new_pump(model, every=1000 * DAY).process(story(("normal", 50_000), seed=1))
     assert not alerts(out)
     assert 1 <= len(out) < 250
 
 
 def test_an_unknown_fault_is_published_as_unfamiliar_and_raises_nothing(model):
-    out = new_watch(model, every=DAY).process(story(("normal", 100), ("blockage", 200)))
+    out = new_pump(model, every=DAY).process(story(("normal", 100), ("blockage", 200)))
     assert [(found.status, found.classes) for found in out] == [("single", ["normal"]), ("unfamiliar", [])]
 
 
 def test_an_episode_that_nothing_confirms_any_more_ends(model):
     rows = story(("leak", 100), ("wear", 600))
     rows.values[100:, 4:] += 50
-    assert [alert.reason for alert in alerts(new_watch(model).process(rows))] == [None, "unconfirmed"]
+    assert [alert.reason for alert in alerts(new_pump(model).process(rows))] == [None, "unconfirmed"]
 
 
 def test_diagnoses_come_periodically_or_for_every_row(model):
     rows = story(("normal", 200))
-    assert [row_of(found.time) for found in new_watch(model).process(rows)] == [0, 60, 120, 180]
-    every = new_watch(model, publish="rows").process(rows)
+    assert [row_of(found.time) for found in new_pump(model).process(rows)] == [0, 60, 120, 180]
+    every = new_pump(model, publish="rows").process(rows)
     assert len({found.id for found in every}) == 200
     for found in every:
         ranked = sorted(found.p_values.values())
@@ -83,45 +82,45 @@ def test_tags_bind_by_name(model):
     other = Rows(
         "pump", ("extra", *NAMES[::-1]), rows.times, np.column_stack([rows.times, rows.values[:, ::-1]])
     )
-    assert new_watch(model).process(other) == new_watch(model).process(rows)
+    assert new_pump(model).process(other) == new_pump(model).process(rows)
 
 
 def test_masked_tags_degrade_and_then_abstain_with_a_reason(model):
-    watch, rows = new_watch(model, publish="rows"), story(("leak", 150))
+    pump, rows = new_pump(model, publish="rows"), story(("leak", 150))
     rows.values[:100, 6:], rows.values[50:100, 3:] = np.nan, np.nan
-    assert steps(watch.process(cut(rows, 0, 50))) == [("raised", "leak")]
-    assert "2 of the fault model's 8 tags have no value" in watch.notes()[0]
-    assert watch.process(cut(rows, 50, 100)) == []
-    assert watch.notes()[0].startswith("No diagnosis")
-    assert len(watch.process(cut(rows, 100))) == 50
-    assert (watch.notes(), watch.likely_fault) == ([], "leak")
+    assert steps(pump.process(cut(rows, 0, 50))) == [("raised", "leak")]
+    assert "2 of the fault model's 8 tags have no value" in pump.notes()[0]
+    assert pump.process(cut(rows, 50, 100)) == []
+    assert pump.notes()[0].startswith("No diagnosis")
+    assert len(pump.process(cut(rows, 100))) == 50
+    assert (pump.notes(), pump.likely_fault) == ([], "leak")
 
 
 def test_a_model_of_another_machine_gets_a_note(model):
-    watch, rows = new_watch(model), story(("leak", 200), labelled=True)
-    assert watch.process(Rows("pump", ("a", "b"), rows.times, rows.values[:, :2], labels=rows.labels)) == []
-    assert "lacks 8 of the fault model's 8 tags, such as 'tag0'" in restored(watch, model).notes()[0]
+    pump, rows = new_pump(model), story(("leak", 200), labelled=True)
+    assert pump.process(Rows("pump", ("a", "b"), rows.times, rows.values[:, :2], labels=rows.labels)) == []
+    assert "lacks 8 of the fault model's 8 tags, such as 'tag0'" in restored(pump, model).notes()[0]
 
 
 def test_an_asset_keeps_little_of_its_own(model):
     for shared, limit in ((None, 300), (model, 72_000)):
-        watch = new_watch(shared)
-        watch.process(story(("normal", 2000)))
-        assert len(saved(watch)) < limit
+        pump = new_pump(shared)
+        pump.process(story(("normal", 2000)))
+        assert len(saved(pump)) < limit
 
 
 def test_an_open_episode_carries_over_to_a_retrained_model(model):
-    watch, rows = new_watch(model), story(("leak", 200), ("normal", 200))
-    raised = alerts(watch.process(cut(rows, 0, 100)))[0]
+    pump, rows = new_pump(model), story(("leak", 200), ("normal", 200))
+    raised = alerts(pump.process(cut(rows, 0, 100)))[0]
     for classes, reason in ((("normal", "leak", "blockage"), "returned"), (("normal", "wear"), "withdrawn")):
         runs = [story((name, 300), seed=7, labelled=True) for name in classes]
-        later = restored(watch, FaultModel.fit(runs, DiagnosisSettings())).process(cut(rows, 100))
+        later = restored(pump, FaultModel.fit(runs, DiagnosisSettings())).process(cut(rows, 100))
         assert [(alert.episode, alert.reason) for alert in alerts(later)] == [(raised.episode, reason)]
-    assert [alert.reason for alert in restored(watch, None).process(cut(rows, 100))] == ["withdrawn"]
+    assert [alert.reason for alert in restored(pump, None).process(cut(rows, 100))] == ["withdrawn"]
 
 
 def test_a_healthy_stream_starts_as_healthy(model):
-    first = [new_watch(model).process(story(("normal", 1), seed=seed))[0] for seed in range(100)]
+    first = [new_pump(model).process(story(("normal", 1), seed=seed))[0] for seed in range(100)]
     assert [found.classes for found in first].count(["normal"]) >= 95
 
 
@@ -134,7 +133,7 @@ def test_a_fault_that_differs_only_by_its_runs_slow_noise_stays_in_a_set_with_no
     for seed in range(0, 9, 3):
         model = FaultModel.fit([slow("normal", 500, seed), slow("twin", 500, seed + 1)], DiagnosisSettings())
         assert "twin: too like 'normal'" in model.summary()
-        out = new_watch(model, publish="rows", learn=False).process(slow("normal", 5000, seed + 2))
+        out = new_pump(model, publish="rows", learn=False).process(slow("normal", 5000, seed + 2))
         assert not alerts(out)
         assert np.mean(["normal" in found.classes for found in out]) > 0.93
 
@@ -142,7 +141,6 @@ def test_a_fault_that_differs_only_by_its_runs_slow_noise_stays_in_a_set_with_no
 def test_a_subtle_fault_raises_an_episode_only_during_a_drift(model):
     subtle = FaultModel.from_bytes(model.to_bytes())
     subtle.classifier.model.calibration.nearness[subtle.classes.index("leak")] = SUBTLE
-    watch, rows = new_watch(subtle), story(("leak", 200))
-    assert not alerts(watch.process(cut(rows, 0, 100)))
-    watch.notice(EpisodeAlerts("pump", "drift", 350, EpisodeState()).report(0, 0, "tag0 is up."))
-    assert steps(restored(watch, subtle).process(cut(rows, 100))) == [("raised", "leak")]
+    pump, rows = new_pump(subtle), story(("leak", 200))
+    assert not alerts(pump.process(cut(rows, 0, 100)))
+    assert steps(pump.process(cut(rows, 100), drifting=True)) == [("raised", "leak")]

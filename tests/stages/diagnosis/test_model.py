@@ -4,17 +4,18 @@ import pytest
 from driftwarden.errors import StateError, UserError
 from driftwarden.schemas.records import Rows
 from driftwarden.schemas.state import pack, unpack
-from driftwarden.stages.diagnosis.model import FaultModel
+from driftwarden.schemas.stored import to_state
+from driftwarden.stages.diagnosis.model import FaultModel, FaultModelFile
 from driftwarden.stages.diagnosis.settings import DiagnosisSettings
 from driftwarden.stages.diagnosis.warm_up import warm_up
-from tests.stages.diagnosis.streams import NAMES, new_watch, steps, story
+from tests.stages.diagnosis.streams import NAMES, new_pump, steps, story
 
 SETTINGS = DiagnosisSettings()
 
 
 def test_a_model_file_gives_the_same_diagnoses(model):
     loaded, rows = FaultModel.from_bytes(model.to_bytes()), story(("normal", 100), ("leak", 100))
-    assert new_watch(loaded, publish="rows").process(rows) == new_watch(model, publish="rows").process(rows)
+    assert new_pump(loaded, publish="rows").process(rows) == new_pump(model, publish="rows").process(rows)
     assert (loaded.fingerprint, loaded.summary(), loaded.tags) == (model.fingerprint, model.summary(), NAMES)
     np.testing.assert_array_equal(loaded.healthy.values, model.healthy.values)
 
@@ -22,15 +23,16 @@ def test_a_model_file_gives_the_same_diagnoses(model):
 @pytest.mark.parametrize(
     "damage",
     [
-        lambda model: model["bag"][2].__setitem__(1, 10**9),
-        lambda model: model["calibration"][2].__setitem__(-1, 0),
-        lambda model: model["metric"].__setitem__(0, np.zeros((1, 1), np.float32)),
-        lambda model: model["features"]["healthy"][0]["slot"].fill(99),
-        lambda model: model.pop("kernel"),
+        lambda model: model["bag"]["starts"].__setitem__(1, 10**9),
+        lambda model: model["calibration"]["starts"].__setitem__(-1, 0),
+        lambda model: model["metric"].__setitem__("projection", np.zeros((1, 1), np.float32)),
+        lambda model: model["features"]["healthy"]["tags"]["slot"].fill(99),
+        lambda model: model["bag"].pop("shape"),
+        lambda model: model["shapes"].update({name: array[:2] for name, array in model["shapes"].items()}),
     ],
 )
 def test_a_file_that_would_mislead_a_kernel_is_refused(model, damage):
-    state = unpack("fault model", model.to_bytes())
+    state = to_state(unpack("fault model", model.to_bytes(), FaultModelFile))
     damage(state["classifier"]["model"])
     with pytest.raises(StateError, match="damaged"):
         FaultModel.from_bytes(pack("fault model", state))
@@ -61,8 +63,8 @@ def test_one_recording_with_several_classes_and_unlabelled_rows():
 def test_training_files_bind_by_name():
     normal, leak = story(("normal", 300), labelled=True), story(("leak", 300), labelled=True)
     leak = Rows("other", NAMES[::-1], leak.times, leak.values[:, ::-1], labels=leak.labels)
-    watch = new_watch(FaultModel.fit([normal, leak], SETTINGS))
-    assert steps(watch.process(story(("normal", 100), ("leak", 100), seed=1))) == [("raised", "leak")]
+    pump = new_pump(FaultModel.fit([normal, leak], SETTINGS))
+    assert steps(pump.process(story(("normal", 100), ("leak", 100), seed=1))) == [("raised", "leak")]
 
 
 def test_training_says_what_is_wrong_with_the_labels():
@@ -82,5 +84,5 @@ def test_the_warm_up_compiles_what_real_rows_need(model):
     from driftwarden.stages.diagnosis.tracking import track
 
     warm_up()
-    new_watch(FaultModel.from_bytes(model.to_bytes())).process(story(("leak", 5)))
+    new_pump(FaultModel.from_bytes(model.to_bytes())).process(story(("leak", 5)))
     assert len(_predict.signatures) == len(track.signatures) == 1

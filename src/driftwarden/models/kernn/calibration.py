@@ -4,12 +4,14 @@ Several steps here raise a p-value above that rank, which cannot make it invalid
 unfamiliar to a class gets less.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from driftwarden.models.jit import kernel
 from driftwarden.models.kernn.envelope import quantiles
+from driftwarden.models.kernn.sampling import divides
+from driftwarden.schemas.stored import Array, require, stored
 
 DISTINCT, SUBTLE, UNPROVEN = 0, 1, 2
 """How near a fault is to health. A subtle one mostly looks healthy. With one run of either, the little that
@@ -34,14 +36,22 @@ class HeldOut(NamedTuple):
     excess: np.ndarray  # rows x classes: how unfamiliar, as a multiple of the class's tightest limit
 
 
+@stored()
 class Calibration(NamedTuple):
     """The held-out scores in ascending order: each class's in turn, and then all of them."""
 
-    scores: np.ndarray  # float32
-    tails: np.ndarray  # float32, the p-value of a score above the one before, up to this one
-    starts: np.ndarray  # int64, where each list starts and the last one ends. Each ends with infinity.
-    nearness: np.ndarray  # int8, for each class
+    scores: Annotated[np.ndarray, Array(np.float32, None)]
+    # The p-value of a score above the one before, up to this one.
+    tails: Annotated[np.ndarray, Array(np.float32, "scores")]
+    # Where each list starts and the last one ends. Each ends with infinity.
+    starts: Annotated[np.ndarray, Array(np.int64, None)]
+    nearness: Annotated[np.ndarray, Array(np.int8, None)]  # for each class
     healthy: int  # that class, or -1
+
+    def check(self) -> None:
+        classes = len(self.nearness)
+        require(len(self.starts) == classes + 2 and -1 <= self.healthy < classes, "a class is out of range")
+        require(divides(self.starts, len(self.scores)), "the classes do not divide the held-out scores")
 
 
 def nearness_to_health(
@@ -101,7 +111,8 @@ def rank(
     fixed share of their rows for no other reason than the level, and many more on the slightest shift.
     And wherever an unproven fault is plausible, so is health.
     """
-    held_out, tails, starts, nearness, healthy = calibration
+    held_out, tails, starts = calibration.scores, calibration.tails, calibration.starts
+    nearness, healthy = calibration.nearness, calibration.healthy
     for label in range(len(out)):
         score, which = scores[label], label if per_class else len(out)
         low, length = starts[which], starts[which + 1] - starts[which]

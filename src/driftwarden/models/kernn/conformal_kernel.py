@@ -4,12 +4,13 @@
 that raises the separability `J` of the worst pair of classes.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from driftwarden.models.jit import kernel
 from driftwarden.models.kernn.sampling import spread, thin
+from driftwarden.schemas.stored import Array, require, stored
 
 _ANCHORS = 32
 _SAMPLE = 600
@@ -20,11 +21,15 @@ _DAMPING = 0.01
 _LEAST_FACTOR = 0.05
 
 
+@stored()
 class Kernel(NamedTuple):
-    anchors: np.ndarray  # float32, dimensions x anchors
-    weights: np.ndarray  # float32, w0 and then one for each anchor
+    anchors: Annotated[np.ndarray, Array(np.float32, None, None)]  # dimensions x anchors
+    weights: Annotated[np.ndarray, Array(np.float32, None)]  # w0, and then one for each anchor
     gamma0: float
     gamma1: float
+
+    def check(self) -> None:
+        require(len(self.weights) == self.anchors.shape[1] + 1, "the kernel's weights do not fit its anchors")
 
 
 def gaussian(dimensions: int, gamma0: float) -> Kernel:

@@ -4,21 +4,23 @@ The metric keeps only what tells the known classes apart, and the score only ask
 Neither would notice a new kind of fault in a tag that no known fault moves.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from driftwarden.models.jit import kernel
 from driftwarden.models.kernn.metric import Moments
+from driftwarden.schemas.stored import Array, stored
 
 _MARGIN = 1.5
 _USUAL = 1.5  # about what normally distributed features reach
 
 
+@stored()
 class Envelope(NamedTuple):
-    centres: np.ndarray  # float32, classes x features
-    scales: np.ndarray  # float32, classes x features: the inverse of the spread
-    limits: np.ndarray  # float64, the greatest strangeness allowed in each class
+    centres: Annotated[np.ndarray, Array(np.float32, "classes", "features")]
+    scales: Annotated[np.ndarray, Array(np.float32, "classes", "features")]  # the inverse of the spread
+    limits: Annotated[np.ndarray, Array(np.float64, "classes")]  # the greatest strangeness allowed
 
 
 def outline(moments: Moments, healthy: int | None = None, wander: np.ndarray | float = 0.0) -> Envelope:
@@ -44,7 +46,7 @@ def quantiles(values: np.ndarray, labels: np.ndarray, classes: int, share: float
 @kernel(fastmath={"reassoc", "contract"}, _nrt=False)
 def strangeness(row: np.ndarray, envelope: Envelope, label: int) -> float:
     """The 8-norm of a row's standard scores in a class: one wild tag among many still shows in it."""
-    centres, scales, _ = envelope
+    centres, scales = envelope.centres, envelope.scales
     total = np.float32(0)
     for feature in range(len(row)):
         score = (row[feature] - centres[label, feature]) * scales[label, feature]

@@ -5,13 +5,14 @@ They are kept in chunks of consecutive rows, because time features need the rows
 
 import copy
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass, field
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from driftwarden.errors import StateError
 from driftwarden.models.kernn.training import Run
-from driftwarden.schemas.state import State, checked
+from driftwarden.schemas.migrations import kernn as migrations
+from driftwarden.schemas.stored import Array, require, stored
 
 CHUNK = 128
 MAX_CLASSES = 64
@@ -20,20 +21,33 @@ _LONGEST_STEP = 10  # in usual steps: rows further apart are not consecutive
 _RUNS_APART = 1 << 24
 
 
+@stored(migrations.chunk_from_1)
 class Chunk(NamedTuple):
     source: str  # the id of the label that brought it
-    times: np.ndarray  # int64
-    values: np.ndarray  # float32, rows x tags
-    labels: np.ndarray  # int8, -1 for a row that is only there as the past of others
+    times: Annotated[np.ndarray, Array(np.int64, None)]
+    values: Annotated[np.ndarray, Array(np.float32, "times", None)]  # rows x tags
+    labels: Annotated[np.ndarray, Array(np.int8, "times")]  # -1 for a row that is only the past of others
+
+    def check(self) -> None:
+        require(len(self.labels) and self.labels.min() >= -1, "a kept row has no known class")
 
 
+@stored()
+@dataclass(eq=False)
 class Examples:
-    def __init__(self, budget: int, recent: bool) -> None:
-        """`budget` is in rows. With `recent`, kept chunks thin out with age, and otherwise evenly."""
-        self.budget, self._recent = budget, recent
-        self.chunks: list[Chunk] = []
-        self._counts = np.zeros((0, MAX_CLASSES + 1), np.int64)  # per chunk and class; unlabelled rows last
-        self._starts = np.zeros(0, np.int64)
+    chunks: list[Chunk] = field(default_factory=list)
+    _counts: np.ndarray = field(init=False)  # per chunk and class; unlabelled rows last
+    _starts: np.ndarray = field(init=False)
+
+    def __post_init__(self) -> None:
+        self._counts = np.array([_count(chunk) for chunk in self.chunks], np.int64).reshape(
+            -1, MAX_CLASSES + 1
+        )
+        self._starts = np.array([chunk.times[0] for chunk in self.chunks], np.int64)
+
+    def fit_into(self, tags: int, classes: int) -> bool:
+        """Whether the rows have this many tags, and no more classes."""
+        return all(chunk.values.shape[1] == tags and chunk.labels.max() < classes for chunk in self.chunks)
 
     @property
     def counts(self) -> np.ndarray:
@@ -45,18 +59,28 @@ class Examples:
         twin.chunks = list(self.chunks)
         return twin
 
-    def add(self, source: str, times: np.ndarray, values: np.ndarray, labels: np.ndarray) -> None:
+    def add(
+        self,
+        source: str,
+        times: np.ndarray,
+        values: np.ndarray,
+        labels: np.ndarray,
+        budget: int,
+        recent: bool,
+    ) -> None:
+        """`budget` is in rows. With `recent`, kept chunks thin out with age, and otherwise evenly."""
         for start in range(0, len(times), CHUNK):
             part = slice(start, start + CHUNK)
             if labels[part].max() >= 0:
                 kept = np.clip(values[part], -3e38, 3e38).astype(np.float32)
                 self._append(Chunk(source, times[part].astype(np.int64), kept, labels[part].astype(np.int8)))
-                self._make_room()
+                self._make_room(budget, recent)
 
-    def add_run(self, run: Run, follows: bool = False) -> None:
+    def add_run(self, run: Run, budget: int, follows: bool = False) -> None:
         """For rows without times."""
         last = max((int(chunk.times[-1]) for chunk in self.chunks), default=0)
-        self.add("", last + (1 if follows else _RUNS_APART) + np.arange(len(run.labels)), *run)
+        times = last + (1 if follows else _RUNS_APART) + np.arange(len(run.labels))
+        self.add("", times, run.values, run.labels, budget, recent=False)
 
     def remove(self, source: str) -> bool:
         """Says whether there was anything to remove."""
@@ -68,7 +92,10 @@ class Examples:
         """The rows, with their times. Of two labels for a row the later holds, unless it is `yielding`."""
         if not self.chunks:
             return []
-        times, values, labels = (np.concatenate(part) for part in list(zip(*self.chunks, strict=True))[1:])
+        times, values, labels = (
+            np.concatenate([getattr(chunk, name) for chunk in self.chunks])
+            for name in ("times", "values", "labels")
+        )
         order = np.lexsort((labels != yielding, labels >= 0, times))
         order = order[np.append(np.diff(times[order]) > 0, True)]
         steps = np.diff(times[order])
@@ -85,22 +112,19 @@ class Examples:
 
     def _append(self, chunk: Chunk) -> None:
         self.chunks.append(chunk)
-        counts = np.bincount(chunk.labels % (MAX_CLASSES + 1), minlength=MAX_CLASSES + 1)
-        self._counts, self._starts = (
-            np.vstack([self._counts, counts]),
-            np.append(self._starts, chunk.times[0]),
-        )
+        self._counts = np.vstack([self._counts, _count(chunk)])
+        self._starts = np.append(self._starts, chunk.times[0])
 
     def _keep(self, kept: np.ndarray) -> None:
         self.chunks = [chunk for chunk, keep in zip(self.chunks, kept.tolist(), strict=True) if keep]
         self._counts, self._starts = self._counts[kept], self._starts[kept]
 
-    def _make_room(self) -> None:
+    def _make_room(self, budget: int, recent: bool) -> None:
         """Of the chunks whose rarest class is most plentiful, drops the one nearest to another in time."""
         while True:
             totals = self._counts.sum(axis=0)
             present = np.flatnonzero(totals[:-1])
-            if totals.sum() <= max(self.budget, _ROWS_PER_CLASS * len(present)) + CHUNK:
+            if totals.sum() <= max(budget, _ROWS_PER_CLASS * len(present)) + CHUNK:
                 return
             plenty = np.where(self._counts[:, present] > 0, totals[present], totals.sum()).min(axis=1)
             plenty[(self._counts[:, present] == totals[present]).any(axis=1)] = 0  # never the last of a class
@@ -109,24 +133,13 @@ class Examples:
             candidates = np.flatnonzero(plenty == plenty.max())
             candidates = candidates[np.argsort(self._starts[candidates], kind="stable")]
             starts = self._starts[candidates].astype(np.float64)
-            worth = np.diff(starts) / (starts[-1] - starts[:-1] + 1 if self._recent else 1)
+            worth = np.diff(starts) / (starts[-1] - starts[:-1] + 1 if recent else 1)
             victim = candidates[1 + worth.argmin()] if len(worth) else candidates[0]
             self._keep(np.arange(len(self.chunks)) != victim)
 
-    def state(self) -> State:
-        return {"chunks": [list(chunk) for chunk in self.chunks]}
 
-    def restore(self, state: State, tags: int, classes: int) -> None:
-        for source, times, values, labels in state["chunks"]:
-            run = checked_run(values, labels, tags, classes)
-            self._append(Chunk(source, checked(times, np.int64, len(labels)), *run))
-
-
-def checked_run(values: np.ndarray, labels: np.ndarray, tags: int, classes: int) -> Run:
-    labels = checked(labels, np.int8, None)
-    if not len(labels) or labels.min() < -1 or labels.max() >= min(classes, MAX_CLASSES):
-        raise StateError("the saved state is damaged: a kept row has no known class")
-    return Run(checked(values, np.float32, len(labels), tags), labels)
+def _count(chunk: Chunk) -> np.ndarray:
+    return np.bincount(chunk.labels % (MAX_CLASSES + 1), minlength=MAX_CLASSES + 1)
 
 
 def take_columns(values: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -1,11 +1,12 @@
 """The base metric: a learned map from features to a few coordinates in which classes lie apart."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from driftwarden.models.jit import kernel
 from driftwarden.models.kernn.sampling import thin
+from driftwarden.schemas.stored import Array, require, stored
 
 MAX_DIMENSIONS = 24
 _MAX_FEATURES = 640
@@ -13,10 +14,14 @@ _RIDGE = 1.0
 _RADIUS = 5.0
 
 
+@stored()
 class Metric(NamedTuple):
-    projection: np.ndarray  # float32, dimensions x features
-    origin: np.ndarray  # float32, dimensions
+    projection: Annotated[np.ndarray, Array(np.float32, "dimensions", None)]  # from features
+    origin: Annotated[np.ndarray, Array(np.float32, "dimensions")]
     radius: float  # distance from the origin grows as its logarithm beyond this; infinite for a linear map
+
+    def check(self) -> None:
+        require(len(self.origin), "the metric has no dimensions")
 
 
 class Moments(NamedTuple):
@@ -167,7 +172,7 @@ def _component_weights(points: np.ndarray, labels: np.ndarray, rng: np.random.Ge
 @kernel(fastmath={"reassoc", "contract"}, _nrt=False)
 def embed(row: np.ndarray, metric: Metric, point: np.ndarray) -> None:
     """Writes the coordinates of a row without missing values to `point`."""
-    projection, origin, radius = metric
+    projection, origin, radius = metric.projection, metric.origin, metric.radius
     squared = 0.0
     for axis in range(len(point)):
         total = np.float32(0)

@@ -2,7 +2,7 @@
 that to the k nearest of all other classes."""
 
 import math
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
@@ -17,21 +17,29 @@ from driftwarden.models.kernn.conformal_kernel import (
     optimise,
 )
 from driftwarden.models.kernn.metric import Metric
-from driftwarden.models.kernn.sampling import thin
+from driftwarden.models.kernn.sampling import divides, thin
+from driftwarden.schemas.stored import Array, require, stored
 
 _WORTHWHILE = 0.97  # of the first kernel's fuzziness, which another has to beat
 
 
+@stored()
 class Bag(NamedTuple):
     """Labelled rows in the kernel's space, ordered by class."""
 
-    points: np.ndarray  # float32, dimensions x rows
-    factors: np.ndarray  # float32, `q` of each row
-    starts: np.ndarray  # int64, each class's first row, and then the number of rows
+    points: Annotated[np.ndarray, Array(np.float32, None, "rows")]  # dimensions x rows
+    factors: Annotated[np.ndarray, Array(np.float32, "rows")]  # `q` of each row
+    starts: Annotated[
+        np.ndarray, Array(np.int64, None)
+    ]  # each class's first row, and then the number of rows
     shape: Kernel
     k: int
     blur: float  # added to both sides of the ratio: distances far below it count for little
     radius: float  # the metric's. The blur shrinks as the metric compresses distances.
+
+    def check(self) -> None:
+        require(divides(self.starts, len(self.factors)), "the bag's classes do not divide its rows")
+        require(1 <= self.k <= 1000 and len(self.points) == len(self.shape.anchors), "a size is out of range")
 
 
 class Search(NamedTuple):
@@ -112,7 +120,7 @@ def _merge(nearest: np.ndarray, without: int) -> float:
 
 @kernel(_nrt=False)
 def search(point: np.ndarray, bag: Bag, found: Search) -> None:
-    distances, nearest, ratios = found
+    distances, nearest, ratios = found.distances, found.nearest, found.ratios
     starts, k = bag.starts, bag.k
     measure(point, bag, distances)
     for label in range(len(ratios)):

@@ -77,9 +77,9 @@ class CPKerNN:
                 stacklevel=2,
             )
         stretches = [Run(rows[group], labels[group]) for group in groups.values()]
-        self._examples, self._open_run = Examples(_KEPT_ROWS, recent=False), None
+        self._examples, self._open_run = Examples(), None
         for stretch in stretches:
-            self._examples.add_run(stretch)
+            self._examples.add_run(stretch, _KEPT_ROWS)
         self._fresh = np.zeros(MAX_CLASSES, np.int64)
         self._temporal[self._has_runs] = self._fit_temporal(stretches, self._has_runs)
         return self
@@ -98,7 +98,9 @@ class CPKerNN:
             raise UserError("this model was fitted with `runs`, so `learn` needs them too")
         else:
             for name, group in _groups(runs, len(rows)).items():
-                self._examples.add_run(Run(rows[group], labels[group]), follows=name == self._open_run)
+                self._examples.add_run(
+                    Run(rows[group], labels[group]), _KEPT_ROWS, follows=name == self._open_run
+                )
                 self._open_run = name
             self._fresh += np.bincount(labels, minlength=MAX_CLASSES)
             if (self._fresh > _GROWTH / (1 + _GROWTH) * self._examples.counts).any():

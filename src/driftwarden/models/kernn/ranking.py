@@ -80,7 +80,7 @@ def transduce(
     scratch: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    row, point, found = room
+    row, point, found = room.row, room.point, room.found
     for index in range(len(rows)):
         incomplete, tau = True, ties[index]
         for label in range(out.shape[2]):
@@ -102,7 +102,8 @@ def transduce(
 @kernel(_nrt=False)
 def _rescore(distances: np.ndarray, blur: float, scored: Scored, out: np.ndarray) -> None:
     """The score of each scored row if the new row joins its own class, and if it joins another."""
-    places, _, means, reaches, rests, counts, penalties, _, _ = scored
+    places, means, reaches = scored.places, scored.means, scored.reaches
+    rests, counts, penalties = scored.rests, scored.counts, scored.penalties
     for row in range(len(places)):
         out[2, row] = distances[places[row]]
     for row in range(len(places)):

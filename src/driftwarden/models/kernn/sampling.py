@@ -37,6 +37,11 @@ def thin(labels: np.ndarray, total: int) -> np.ndarray:
     return spread(labels, fair_cap(np.bincount(labels[labels >= 0]), total))
 
 
+def divides(starts: np.ndarray, total: int) -> bool:
+    """Whether these are the starts of lists that are not empty, and then their total length."""
+    return bool(starts[0] == 0 and starts[-1] == total and (starts[1:] > starts[:-1]).all())
+
+
 def in_time_order(rows: np.ndarray, labels: np.ndarray) -> bool:
     """Whether, in some tag, rows plainly resemble the next row of their class."""
     products, squares = [], np.zeros(rows.shape[1])

@@ -4,13 +4,14 @@ A fault that swings widely does so along a few axes. Another fault may stay with
 feature, and disturb much the same tags, but it seldom lies along those axes.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from driftwarden.models.jit import kernel
 from driftwarden.models.kernn.metric import Moments
 from driftwarden.models.kernn.sampling import spread
+from driftwarden.schemas.stored import Array, stored
 
 AXES = 12
 _ROWS = 128  # of each class
@@ -18,13 +19,16 @@ _MARGIN = 1.3
 _NOISE = 0.3  # of the healthy variance: what any class has off its axes
 
 
+@stored()
 class Shapes(NamedTuple):
     """Over the last features of a row: the signals' sizes at the slowest rate."""
 
-    centres: np.ndarray  # float32, classes x features
-    scales: np.ndarray  # float32, classes x features: the inverse of the spread off the axes
-    axes: np.ndarray  # float32, classes x axes x features; the longer, the more the class moves along one
-    limits: np.ndarray  # float64, the greatest misfit allowed in each class
+    centres: Annotated[np.ndarray, Array(np.float32, "classes", "features")]
+    # The inverse of the spread off the axes.
+    scales: Annotated[np.ndarray, Array(np.float32, "classes", "features")]
+    # The longer an axis, the more the class moves along it.
+    axes: Annotated[np.ndarray, Array(np.float32, "classes", None, "features")]
+    limits: Annotated[np.ndarray, Array(np.float64, "classes")]  # the greatest misfit allowed
 
 
 def learn_shapes(moments: Moments, labels: np.ndarray, healthy: int | None, count: int) -> Shapes:
@@ -51,7 +55,7 @@ def with_limits(shapes: Shapes, seen: np.ndarray, exempt: np.ndarray) -> Shapes:
 @kernel(fastmath={"reassoc", "contract"}, _nrt=False)
 def misfit(row: np.ndarray, shapes: Shapes, label: int, rest: np.ndarray) -> float:
     """About the Mahalanobis distance to a class, per feature that has a value. `rest` is scratch."""
-    centres, scales, axes, _ = shapes
+    centres, scales, axes = shapes.centres, shapes.scales, shapes.axes
     tail, zero = row[len(row) - len(rest) :], np.float32(0)
     for feature in range(len(rest)):
         score = (tail[feature] - centres[label, feature]) * scales[label, feature]

@@ -3,12 +3,13 @@
 A fault that swings widely has a wide envelope, which other faults fit into. They seldom share its signature.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from driftwarden.models.jit import kernel
 from driftwarden.models.kernn.metric import Moments
+from driftwarden.schemas.stored import Array, stored
 
 PHASES = 8
 _LEEWAY = 0.8  # of the likeness that held-out rows reach
@@ -16,18 +17,22 @@ _SOME = 1e-6  # keeps a likeness above 0
 _DISTINCT = 3  # times the disturbance of healthy rows
 
 
+@stored()
 class Signatures(NamedTuple):
     """Over the last features of a row: the signals' sizes at the slowest rate."""
 
-    usual: np.ndarray  # float32: the healthy mean, and the inverse of the healthy spread
-    patterns: np.ndarray  # float32, classes x phases of the class's rows x features; each of unit length
-    least: np.ndarray  # float64, the least likeness allowed in each class
+    centre: Annotated[np.ndarray, Array(np.float32, "features")]  # the healthy mean
+    scale: Annotated[np.ndarray, Array(np.float32, "features")]  # the inverse of the healthy spread
+    # One for each phase of a class's rows, of unit length.
+    patterns: Annotated[np.ndarray, Array(np.float32, "classes", None, "features")]
+    least: Annotated[np.ndarray, Array(np.float64, "classes")]  # the least likeness allowed
     faint: float  # a disturbance up to this has no signature to speak of
 
 
 def no_signatures(classes: int, count: int) -> Signatures:
     patterns = np.zeros((classes, PHASES, count), np.float32)
-    return Signatures(np.zeros((2, count), np.float32), patterns, np.zeros(classes), np.inf)
+    centre, scale = np.zeros((2, count), np.float32)
+    return Signatures(centre, scale, patterns, np.zeros(classes), np.inf)
 
 
 def learn_signatures(moments: Moments, labels: np.ndarray, healthy: int | None, count: int) -> Signatures:
@@ -36,10 +41,8 @@ def learn_signatures(moments: Moments, labels: np.ndarray, healthy: int | None, 
     if healthy is None:
         return signatures
     variances = moments.variances[healthy, -count:]
-    signatures.usual[:] = (
-        moments.means[healthy, -count:],
-        ((variances + np.median(variances)) / 2 + 1e-4) ** -0.5,
-    )
+    signatures.centre[:] = moments.means[healthy, -count:]
+    signatures.scale[:] = ((variances + np.median(variances)) / 2 + 1e-4) ** -0.5
     disturbed = _disturbances(moments.filled, signatures)
     for label in np.unique(labels):
         rows = disturbed[labels == label]
@@ -58,7 +61,7 @@ def with_least(signatures: Signatures, unlikeness: np.ndarray, exempt: np.ndarra
 
 
 def _disturbances(rows: np.ndarray, signatures: Signatures) -> np.ndarray:
-    out = np.empty((len(rows), signatures.usual.shape[1]), np.float32)
+    out = np.empty((len(rows), len(signatures.centre)), np.float32)
     _disturb_rows(rows, signatures, out)
     return out
 
@@ -80,9 +83,10 @@ def _disturb_rows(rows: np.ndarray, signatures: Signatures, out: np.ndarray) -> 
 @kernel(fastmath={"reassoc", "contract"}, _nrt=False)
 def disturbance(row: np.ndarray, signatures: Signatures, out: np.ndarray) -> float:
     """Writes the signed squares of the standard scores beyond 1, and returns their length."""
-    usual, tail, total = signatures.usual, row[len(row) - len(out) :], np.float32(0)
+    centre, scale = signatures.centre, signatures.scale
+    tail, total = row[len(row) - len(out) :], np.float32(0)
     for feature in range(len(out)):
-        score = (tail[feature] - usual[0, feature]) * usual[1, feature]
+        score = (tail[feature] - centre[feature]) * scale[feature]
         beyond = score - min(max(score, np.float32(-1)), np.float32(1))
         out[feature] = beyond * abs(beyond)
         total += out[feature] * out[feature]
@@ -95,7 +99,7 @@ def likeness(disturbed: np.ndarray, size: float, signatures: Signatures, label: 
     patterns, best = signatures.patterns, np.float32(_SOME)
     if size <= signatures.faint:
         return 1.0
-    for phase in range(PHASES):
+    for phase in range(patterns.shape[1]):
         product = np.float32(0)
         for feature in range(len(disturbed)):
             product += patterns[label, phase, feature] * disturbed[feature]

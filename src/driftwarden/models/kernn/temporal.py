@@ -4,22 +4,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from driftwarden.errors import StateError
-from driftwarden.models.features import TimeFeatures
+from driftwarden.models.features import TimeFeatures, Trail
 from driftwarden.models.jit import kernel
 from driftwarden.models.kernn.calibration import Calibration, rank
-from driftwarden.models.kernn.conformal_kernel import Kernel
 from driftwarden.models.kernn.envelope import Envelope, fill, strangeness
 from driftwarden.models.kernn.metric import Metric, embed
 from driftwarden.models.kernn.neighbours import Bag, Room, make_room, search
-from driftwarden.models.kernn.shapes import AXES, Shapes, misfit
-from driftwarden.models.kernn.signatures import PHASES, Signatures, disturbance, likeness
-from driftwarden.schemas.state import State, checked
+from driftwarden.models.kernn.shapes import Shapes, misfit
+from driftwarden.models.kernn.signatures import Signatures, disturbance, likeness
+from driftwarden.schemas.migrations import kernn as migrations
+from driftwarden.schemas.stored import require, stored
 
 _CHUNK = 256
 _HOPELESS = 3  # times a limit: the p-value would be below 0.001
 
 
+@stored(migrations.temporal_model_from_1)
 @dataclass(frozen=True, eq=False)
 class TemporalModel:
     """Read-only, so that many streams can share it. Each has a `Reader`."""
@@ -42,92 +42,25 @@ class TemporalModel:
             self.calibration.starts[label] : self.calibration.starts[label + 1] - 1
         ]
 
-    def state(self) -> State:
-        bag = self.bag
-        return {
-            "features": self.features.state(),
-            "envelope": list(self.envelope),
-            "signatures": list(self.signatures),
-            "shapes": list(self.shapes),
-            "metric": list(self.metric),
-            "kernel": list(bag.shape),
-            "bag": [bag.points, bag.factors, bag.starts, bag.k, bag.blur],
-            "calibration": list(self.calibration),
-        }
-
-    @classmethod
-    def from_state(cls, state: State, tags: int, classes: int) -> "TemporalModel":
-        features = TimeFeatures.from_state(state["features"], tags)
-        (centres, scales, limits), (projection, origin, radius) = state["envelope"], state["metric"]
-        (anchors, weights, gamma0, gamma1), (points, factors, starts, k, blur) = state["kernel"], state["bag"]
-        scores, tails, lists, nearness, healthy = state["calibration"]
-        width, dimensions = features.width, len(origin)
-        envelope = Envelope(
-            _floats(centres, classes, width),
-            _floats(scales, classes, width),
-            checked(limits, np.float64, classes),
+    def check(self) -> None:
+        classes, width, signals = len(self.calibration.nearness), self.features.width, 2 * self.features.tags
+        require(
+            self.envelope.centres.shape == (classes, width)
+            and self.signatures.patterns.shape[::2] == self.shapes.centres.shape == (classes, signals)
+            and self.metric.projection.shape == (len(self.bag.points), width)
+            and len(self.bag.starts) == classes + 1,
+            "the model's parts do not fit each other",
         )
-        metric = Metric(_floats(projection, dimensions, width), _floats(origin, dimensions), float(radius))
-        shape = Kernel(
-            _floats(anchors, dimensions, len(weights) - 1),
-            _floats(weights, None),
-            float(gamma0),
-            float(gamma1),
-        )
-        if not (dimensions and 1 <= k <= 1000 and -1 <= healthy < classes):
-            raise StateError("the fault model is damaged: a size or a class is out of range")
-        bag = Bag(
-            _floats(points, dimensions, len(factors)),
-            _floats(factors, None),
-            _starts(starts, classes, len(factors)),
-            shape,
-            int(k),
-            float(blur),
-            metric.radius,
-        )
-        calibration = Calibration(
-            _floats(scores, None),
-            _floats(tails, len(scores)),
-            _starts(lists, classes + 1, len(scores)),
-            checked(nearness, np.int8, classes),
-            int(healthy),
-        )
-        usual, patterns, least, faint = state["signatures"]
-        signatures = Signatures(
-            _floats(usual, 2, 2 * tags),
-            _floats(patterns, classes, PHASES, 2 * tags),
-            checked(least, np.float64, classes),
-            float(faint),
-        )
-        centres, scales, axes, limits = state["shapes"]
-        shapes = Shapes(
-            _floats(centres, classes, 2 * tags),
-            _floats(scales, classes, 2 * tags),
-            _floats(axes, classes, AXES, 2 * tags),
-            checked(limits, np.float64, classes),
-        )
-        return cls(features, envelope, signatures, shapes, metric, bag, calibration)
-
-
-def _floats(array: object, *shape: int | None) -> np.ndarray:
-    return checked(array, np.float32, *shape)
-
-
-def _starts(array: object, lists: int, total: int) -> np.ndarray:
-    starts = checked(array, np.int64, lists + 1)
-    if starts[0] != 0 or starts[-1] != total or (starts[1:] <= starts[:-1]).any():
-        raise StateError("the fault model is damaged: its classes do not divide its rows")
-    return starts
 
 
 class Reader:
     """Gives the p-values of one stream's rows."""
 
-    def __init__(self, model: TemporalModel, per_class: bool) -> None:
+    def __init__(self, model: TemporalModel, per_class: bool, trail: Trail | None = None) -> None:
         self.model, self.per_class = model, per_class
-        self.trail = model.features.new_trail()
+        self.trail = trail or model.features.new_trail()
         self._room = make_room(model.metric, model.bag)
-        self._scratch = np.empty_like(model.signatures.usual)
+        self._scratch = np.empty((2, len(model.signatures.centre)), np.float32)
         self._excess = np.empty_like(model.envelope.limits)
 
     def read(self, values: np.ndarray, follows: bool) -> tuple[np.ndarray, np.ndarray]:
@@ -170,7 +103,7 @@ def _predict(
     out: np.ndarray,
     offset: int,
 ) -> None:
-    row, point, found = room
+    row, point, found = room.row, room.point, room.found
     disturbed, rest = scratch[0], scratch[1]
     for index in range(len(rows)):
         incomplete, size = True, 0.0

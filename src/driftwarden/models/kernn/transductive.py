@@ -94,9 +94,9 @@ class TransductiveModel:
         """Adds scored rows. Starts afresh from the bag once a class outgrows what the metric saw of it."""
         counts = np.bincount(labels, minlength=len(self._totals))
         if new := len(counts) - len(self._totals):
-            centres, scales, limits = self.envelope
-            centres, scales = (np.pad(table, ((0, new), (0, 0))) for table in (centres, scales))
-            self.envelope = Envelope(centres, scales, np.append(limits, [np.inf] * new))
+            old = self.envelope
+            centres, scales = (np.pad(table, ((0, new), (0, 0))) for table in (old.centres, old.scales))
+            self.envelope = Envelope(centres, scales, np.append(old.limits, [np.inf] * new))
             self._totals, self._seen, self._offline = (
                 np.pad(row, (0, new)) for row in (self._totals, self._seen, self._offline)
             )

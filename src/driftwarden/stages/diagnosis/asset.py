@@ -1,6 +1,7 @@
 """One asset's way through the diagnosis stage: fault classes, its open episodes, shelving and status."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -8,10 +9,11 @@ import msgspec
 from driftwarden.schemas.outputs import Alert, Diagnosis, Health, Kind, Reject, Status, stable_id
 from driftwarden.schemas.records import Command, Condition, Labelled, Record, Rows
 from driftwarden.schemas.state import State
+from driftwarden.schemas.stored import from_state, to_state
 from driftwarden.schemas.times import to_datetime, to_micros
 from driftwarden.stages.alerting.shelf import Shelf
 from driftwarden.stages.assets import defect
-from driftwarden.stages.diagnosis.faults import Faults
+from driftwarden.stages.diagnosis.faults import Faults, FaultsState
 from driftwarden.stages.diagnosis.model import FaultModel
 from driftwarden.stages.settings import AssetSettings
 
@@ -27,7 +29,8 @@ _HEALTH: dict[Kind, Health] = {  # the first of these that is open is the asset'
 
 class DiagnosisAsset:
     def __init__(self, asset: str, settings: AssetSettings, model: FaultModel | None) -> None:
-        self._faults = Faults(asset, settings.diagnosis, settings.severity, model)
+        self._open_faults = partial(Faults, asset, settings.diagnosis, settings.severity, model)
+        self._faults = self._open_faults(FaultsState())
         self._condition = Condition(asset, 0, "learning")
         self._time = 0
         self._shelf = Shelf()
@@ -42,11 +45,11 @@ class DiagnosisAsset:
         """`now` is the latest tick."""
         if isinstance(record, Rows):
             self._time = int(record.times[-1])
-            return self._publish(self._diagnose(self._faults.process, record), now)
-        if isinstance(record, Alert):
-            noticed = (
-                self._diagnose(self._faults.notice, record) if record.kind in ("drift", "model_drift") else []
+            return self._publish(
+                self._diagnose(lambda rows: self._faults.process(rows, "drift" in self.open), record), now
             )
+        if isinstance(record, Alert):
+            noticed = self._diagnose(self._faults.notice, record) if record.kind == "model_drift" else []
             return self._publish([record, *noticed], now)
         if isinstance(record, Labelled):
             return self._publish(self._diagnose(self._faults.learn, record), now)
@@ -137,10 +140,15 @@ class DiagnosisAsset:
         plain = msgspec.to_builtins(
             {"condition": self._condition, "open": self.open, "failures": self._failures}
         )
-        return {"faults": self._faults.state(), "shelf": self._shelf.state(), "time": self._time, **plain}
+        return {
+            "faults": to_state(self._faults.state),
+            "shelf": self._shelf.state(),
+            "time": self._time,
+            **plain,
+        }
 
     def restore(self, state: State) -> None:
-        self._faults.restore(state["faults"])
+        self._faults = self._open_faults(from_state(FaultsState, state["faults"]))
         self._shelf.restore(state["shelf"])
         self._time, self._failures = state["time"], state["failures"]
         self._condition = msgspec.convert(state["condition"], Condition)

@@ -11,9 +11,10 @@ from driftwarden.models.kernn.temporal import TemporalModel
 from driftwarden.models.kernn.training import Progress, Run, fit_temporal
 from driftwarden.models.kernn.verdicts import shortfall
 from driftwarden.schemas.records import NORMAL
-from driftwarden.schemas.state import State
+from driftwarden.schemas.stored import require, stored
 
 
+@stored()
 @dataclass(frozen=True, eq=False)
 class Classifier:
     tags: tuple[str, ...]
@@ -46,10 +47,6 @@ class Classifier:
         """The uncalibrated classes, each with how many more rows it needs."""
         return shortfall(self.classes, self.model.held_out_rows, confidence)
 
-    def state(self) -> State:
-        return {"tags": self.tags, "classes": self.classes, "model": self.model.state()}
-
-    @classmethod
-    def from_state(cls, state: State) -> "Classifier":
-        tags, classes = tuple(state["tags"]), list(state["classes"])
-        return cls(tags, classes, TemporalModel.from_state(state["model"], len(tags), len(classes)))
+    def check(self) -> None:
+        sizes = self.model.features.tags, len(self.model.held_out_rows)
+        require(sizes == (len(self.tags), len(self.classes)), "the names do not fit the model")

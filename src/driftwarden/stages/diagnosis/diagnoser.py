@@ -1,26 +1,28 @@
 """One asset's diagnoses and fault episodes under its present classifier."""
 
+from typing import Annotated, Any
+
 import numpy as np
+from msgspec import Struct, field
 
 from driftwarden.errors import StateError
+from driftwarden.models.features import Trail
 from driftwarden.models.kernn.calibration import DISTINCT
-from driftwarden.models.kernn.examples import MAX_CLASSES, columns_of, take_columns
+from driftwarden.models.kernn.examples import columns_of, take_columns
 from driftwarden.models.kernn.temporal import Reader
 from driftwarden.models.kernn.verdicts import Finding, finding, level_of
+from driftwarden.schemas.migrations import diagnosis as migrations
 from driftwarden.schemas.outputs import Alert, Diagnosis, stable_id
 from driftwarden.schemas.records import NORMAL
-from driftwarden.schemas.state import State, checked
-from driftwarden.schemas.stored import from_state, to_state
-from driftwarden.schemas.times import to_datetime
+from driftwarden.schemas.stored import Array, stored
+from driftwarden.schemas.times import FAR_FUTURE, to_datetime
 from driftwarden.stages.alerting.episodes import EpisodeAlerts, EpisodeState
 from driftwarden.stages.diagnosis.classifier import Classifier
-from driftwarden.stages.diagnosis.issued import DEPTH, ISSUED, LEVELS, NEVER, new_issued
+from driftwarden.stages.diagnosis.issued import SLOTS
 from driftwarden.stages.diagnosis.settings import DiagnosisSettings
 from driftwarden.stages.diagnosis.summary import lacking_notes
 from driftwarden.stages.diagnosis.tracking import (
     CLASS,
-    CONTEST,
-    COUNTERS,
     EPISODE,
     EVENT,
     HEALTHY,
@@ -29,42 +31,73 @@ from driftwarden.stages.diagnosis.tracking import (
     RULES,
     Setup,
     Tracker,
-    new_contests,
+    new_tracker,
     track,
 )
 from driftwarden.stages.settings import Severities
 
 
+@stored(migrations.diagnoser_from_1)
+class DiagnoserState(Struct):
+    tracker: Tracker = field(default_factory=new_tracker)
+    # For each slot, the time from which a classifier has had its class.
+    known_since: Annotated[np.ndarray, Array(np.int64, SLOTS)] = field(
+        default_factory=lambda: np.full(SLOTS, FAR_FUTURE)
+    )
+    trail: Trail | None = None  # under the classifier in use
+    follows: bool = False  # the last row was diagnosed
+    tags: tuple[str, ...] | None = None  # the asset's, as last bound
+    episodes: EpisodeState = field(default_factory=EpisodeState)
+
+    @property
+    def fault_slot(self) -> int:
+        """That of the open episode's class, or HEALTHY."""
+        return int(self.tracker.contests[EPISODE]["holder"])
+
+
 class Diagnoser:
     def __init__(
-        self, asset: str, settings: DiagnosisSettings, severity: Severities, names: list[str]
+        self,
+        asset: str,
+        settings: DiagnosisSettings,
+        severity: Severities,
+        names: list[str],
+        classifier: Classifier | None,
+        state: DiagnoserState,
     ) -> None:
-        """`names` is the asset's list of classes. A class's place in it is its slot."""
+        """`names` is the asset's list of classes. A class's place in it is its slot.
+
+        `classifier` is the one that the state was saved with, or None if that is gone.
+        """
+        if not HEALTHY <= state.fault_slot < len(names):
+            raise StateError("the saved state is damaged: a fault episode has no known class")
+        if classifier and not (state.trail and classifier.model.features.can_follow(state.trail)):
+            raise StateError("the saved state is damaged: the time features do not fit the fault model")
         self._asset, self._settings, self._severity, self._names = asset, settings, severity, names
-        self._episodes = EpisodeAlerts(asset, "fault", severity.fault, EpisodeState())
-        self.tracker = Tracker(new_contests(), np.zeros(1, COUNTERS), new_issued())
-        self.known_since = np.full(MAX_CLASSES, NEVER)
-        self.classifier: Classifier | None = None
-        self.level = level_of(settings.confidence)
-        self._follows, self._onset = False, 0
-        self._told: str | None = None  # the class in the last alert
-        self._tags: tuple[str, ...] | None = None  # the asset's, as last bound
+        self.state = state
+        self._episodes = EpisodeAlerts(asset, "fault", severity.fault, state.episodes)
+        self._level = level_of(settings.confidence)
+        self._told = self.fault  # the class in the last alert
         self._one_event = np.empty(1, EVENT)
+        if not classifier:
+            state.trail, state.follows = None, False
+        self._set_up(classifier)
 
     @property
     def fault(self) -> str | None:
-        slot = self.tracker.contests[EPISODE]["holder"]
+        slot = self.state.fault_slot
         return None if slot == HEALTHY else self._names[slot]
 
     def use(self, classifier: Classifier | None, time: int) -> list[Diagnosis | Alert]:
         """Changes the classifier, from the row at `time` on."""
-        before = self._reader.trail.averages if self.classifier else np.empty(0)
+        state, before = self.state, self.state.trail
+        state.trail = classifier.model.features.new_trail() if classifier else None
+        if before and state.trail and before.averages.shape == state.trail.averages.shape:
+            state.trail.averages[:] = before.averages  # or a fault in progress would seem to start again
         self._set_up(classifier)
-        known = np.isin(np.arange(MAX_CLASSES), self._setup.classes["slot"] if classifier else [])
-        self.known_since = np.where(known, np.minimum(self.known_since, time), self.known_since)
-        if classifier and before.shape == self._reader.trail.averages.shape:
-            self._reader.trail.averages[:] = before  # or a fault in progress would seem to start again
-        contest = self.tracker.contests[EPISODE]
+        known = np.isin(np.arange(SLOTS), self._setup.classes["slot"] if classifier else [])
+        state.known_since = np.where(known, np.minimum(state.known_since, time), state.known_since)
+        contest = state.tracker.contests[EPISODE]
         if contest["holder"] == HEALTHY or known[contest["holder"]]:
             return []
         fault, contest["holder"], contest["doubt"], contest["lead"] = self.fault, HEALTHY, 0, 0
@@ -75,7 +108,7 @@ class Diagnoser:
         ]
 
     def _set_up(self, classifier: Classifier | None) -> None:
-        self.classifier = classifier
+        self._classifier = classifier
         if classifier:
             settings, classes = self._settings, classifier.classes
             normal = classes.index(NORMAL) if NORMAL in classes else -1
@@ -92,21 +125,19 @@ class Diagnoser:
             )
             table["subtle"] = classifier.model.calibration.nearness != DISTINCT
             self._setup = Setup(rules, table, classifier.used)
-            self._reader = Reader(classifier.model, settings.per_class)
-            self.correct(self.level)
-            if self._tags is not None:
-                self._bind(classifier, self._tags)
+            self._reader = Reader(classifier.model, settings.per_class, self.state.trail)
+            self.correct(self._level)
+            if self.state.tags is not None:
+                self._bind(classifier, self.state.tags)
 
     def correct(self, level: float) -> None:
-        self.level = level
-        if self.classifier:
+        self._level = level
+        if self._classifier:
             self._setup.rules["level"] = level
 
     def _bind(self, classifier: Classifier, tags: tuple[str, ...]) -> None:
-        self._tags, self._columns = (
-            tags,
-            None if tags == classifier.tags else columns_of(classifier.tags, tags),
-        )
+        self.state.tags = tags
+        self._columns = None if tags == classifier.tags else columns_of(classifier.tags, tags)
         absent = classifier.used & (False if self._columns is None else self._columns < 0)
         self._absent = [tag for tag, lacks in zip(classifier.tags, absent.tolist(), strict=True) if lacks]
         self._mismatched = 2 * len(self._absent) > classifier.used.sum()
@@ -114,22 +145,22 @@ class Diagnoser:
     def process(
         self, tags: tuple[str, ...], times: np.ndarray, values: np.ndarray, after_gap: bool, drifting: bool
     ) -> list[Diagnosis | Alert]:
-        classifier = self.classifier
-        if classifier and tags is not self._tags and tags != self._tags:
+        classifier, state = self._classifier, self.state
+        if classifier and tags is not state.tags and tags != state.tags:
             self._bind(classifier, tags)
         if not classifier or self._mismatched:
-            self._follows = False
+            state.follows = False
             return []
         if self._columns is not None:
             values = take_columns(values, self._columns)
-        p_values, scores = self._reader.read(values, self._follows and not after_gap)
-        self._follows = True
+        p_values, scores = self._reader.read(values, state.follows and not after_gap)
+        state.follows = True
         events = self._one_event if len(times) == 1 else np.empty(len(times), EVENT)
-        count = track(times, values, p_values, scores, self._setup, self.tracker, drifting, events)
+        count = track(times, values, p_values, scores, self._setup, state.tracker, drifting, events)
         out: list[Diagnosis | Alert] = []
         for row, best, verdict, change, onset in events[:count].tolist() if count else ():
             time = int(times[row])
-            found = finding(classifier.classes, p_values[row].tolist(), self.level, best, verdict)
+            found = finding(classifier.classes, p_values[row].tolist(), self._level, best, verdict)
             out.append(
                 Diagnosis(stable_id(self._asset, "diagnosis", time), self._asset, to_datetime(time), *found)
             )
@@ -153,28 +184,27 @@ class Diagnoser:
                 **self._fields(self._told),
             )
         self._told = self._names[change]
-        self._onset = self._onset if self._episodes.is_open else onset
         others = [name for name in found.classes if name not in (self._told, NORMAL)]
         doubt = f", though {' or '.join(others[:3])} cannot be ruled out" if others else ""
         return self._episodes.report(
             time,
-            self._onset,
+            self._episodes.onset if self._episodes.is_open else onset,
             f"The readings match the fault {self._told}{doubt}.",
             **self._fields(self._told),
         )
 
-    def _fields(self, fault: str | None) -> State:
+    def _fields(self, fault: str | None) -> dict[str, Any]:
         return {"fault": fault, "severity": self._severity.faults.get(fault or "", self._severity.fault)}
 
     def notes(self) -> list[str]:
-        if not self.classifier:
+        if not self._classifier:
             return []
         notes, tags = (
-            lacking_notes(self.classifier, self._settings.confidence),
-            int(self.classifier.used.sum()),
+            lacking_notes(self._classifier, self._settings.confidence),
+            int(self._classifier.used.sum()),
         )
-        missing = int(self.tracker.counters["missing"][0])
-        if self._tags is not None and self._mismatched:
+        missing = int(self.state.tracker.counters["missing"][0])
+        if self.state.tags is not None and self._mismatched:
             notes.append(
                 f"No diagnosis: this asset lacks {len(self._absent)} of the fault model's {tags} tags, such "
                 f"as {self._absent[0]!r}. Give it a model trained on its own type of machine, or none."
@@ -183,44 +213,8 @@ class Diagnoser:
             notes.append(f"No diagnosis: more than half of the fault model's {tags} tags have no value.")
         elif missing:
             notes.append(f"{missing} of the fault model's {tags} tags have no value, so sets may be larger.")
-        if self.level < 0.95 * (level_of(self._settings.confidence)):
+        if self._level < 0.95 * (level_of(self._settings.confidence)):
             notes.append(
-                f"Sets missed labelled classes too often: confidence is raised to {1 - self.level:.1%}."
+                f"Sets missed labelled classes too often: confidence is raised to {1 - self._level:.1%}."
             )
         return notes
-
-    def state(self) -> State:
-        trail = self._reader.trail if self.classifier else None
-        return {
-            "tracker": list(self.tracker),
-            "known_since": self.known_since,
-            "trail": trail and [*trail.memory, trail.averages],
-            "follows": self._follows,
-            "onset": self._onset,
-            "tags": self._tags,
-            "episodes": to_state(self._episodes.state),
-        }
-
-    def restore(self, state: State, classifier: Classifier | None) -> None:
-        """`classifier` is the one that the state was saved with, or None if that is gone."""
-        contests, counters, issued = state["tracker"]
-        self.tracker = Tracker(
-            checked(contests, CONTEST, 2).copy(),
-            checked(counters, COUNTERS, 1).copy(),
-            checked(issued, ISSUED, LEVELS, DEPTH).copy(),
-        )
-        if not HEALTHY <= contests[EPISODE]["holder"] < len(self._names):
-            raise StateError("the saved state is damaged: a fault episode has no known class")
-        self.known_since = checked(state["known_since"], np.int64, MAX_CLASSES).copy()
-        self._follows, self._onset, self._told = (
-            state["follows"] and classifier is not None,
-            state["onset"],
-            self.fault,
-        )
-        self._tags = None if state["tags"] is None else tuple(state["tags"])
-        self._episodes.state = from_state(EpisodeState, state["episodes"])
-        self._set_up(classifier)
-        if classifier:
-            self._reader.trail = classifier.model.features.restore_trail(
-                [array.copy() for array in state["trail"]]
-            )

@@ -1,14 +1,19 @@
 """The sets that were issued, and how the labels that came later scored them."""
 
+from typing import NamedTuple
+
 import numpy as np
+from msgspec import Struct
 
 from driftwarden.models.jit import kernel
-from driftwarden.schemas.state import State
+from driftwarden.schemas.migrations import diagnosis as migrations
+from driftwarden.schemas.stored import require, stored
+from driftwarden.schemas.times import FAR_FUTURE
 
 ISSUED = np.dtype([("time", "i8"), ("members", "u8")])  # a bit for each class's slot
-LEVELS, DEPTH = 16, 256
-NEVER = np.iinfo(np.int64).max
+SLOTS = 8 * ISSUED["members"].itemsize
 
+RINGS, DEPTH = 16, 256
 _TALLIES = 100
 _FULL_WEIGHT = 32  # rows
 _GAIN = 0.5
@@ -16,8 +21,8 @@ _LOWEST = 0.2  # of the stated level
 
 
 def new_issued() -> np.ndarray:
-    issued = np.zeros((LEVELS, DEPTH), ISSUED)
-    issued["time"] = NEVER
+    issued = np.zeros((RINGS, DEPTH), ISSUED)
+    issued["time"] = FAR_FUTURE
     return issued
 
 
@@ -27,10 +32,10 @@ def record(issued: np.ndarray, number: int, time: int, members: np.uint64) -> No
 
     So the last 512 sets are all kept, every second one of the 512 before, and so on for 8 million rows.
     """
-    level = 0
-    while level < LEVELS - 1 and (number >> level) & 1 == 0:
-        level += 1
-    entry = issued[level, (number >> min(level + 1, LEVELS - 1)) % DEPTH]
+    ring, last = 0, len(issued) - 1
+    while ring < last and (number >> ring) & 1 == 0:
+        ring += 1
+    entry = issued[ring, (number >> min(ring + 1, last)) % issued.shape[1]]
     entry["time"], entry["members"] = time, members
 
 
@@ -48,39 +53,43 @@ def score(
     return int(hits.sum()), len(hits)
 
 
-class Scoreboard:
+@stored()
+class Tally(NamedTuple):
+    hits: int
+    sets: int
+    episodes: int
+
+    def check(self) -> None:
+        require(self.sets > 0, "a label was scored on no sets")
+
+
+@stored(migrations.scoreboard_from_1)
+class Scoreboard(Struct):
     """The latest labels' scores, by id, so that one can be amended or withdrawn."""
 
-    def __init__(self) -> None:
-        self._tallies: dict[str, list[int]] = {}  # hits, sets, episodes
+    tallies: dict[str, Tally] = {}
 
     def enter(self, id: str, hits: int, sets: int, episodes: int) -> None:
         """With no sets, forgets the label."""
-        self._tallies.pop(id, None)
+        self.tallies.pop(id, None)
         if sets:
-            self._tallies[id] = [hits, sets, episodes]
-        if len(self._tallies) > _TALLIES:
-            del self._tallies[next(iter(self._tallies))]
+            self.tallies[id] = Tally(hits, sets, episodes)
+        while len(self.tallies) > _TALLIES:
+            del self.tallies[next(iter(self.tallies))]
 
     @property
     def coverage(self) -> float | None:
-        sets = sum(tally[1] for tally in self._tallies.values())
-        return sum(tally[0] for tally in self._tallies.values()) / sets if sets else None
+        sets = sum(tally.sets for tally in self.tallies.values())
+        return sum(tally.hits for tally in self.tallies.values()) / sets if sets else None
 
     @property
     def episodes(self) -> int:
-        return max(sum(tally[2] for tally in self._tallies.values()), bool(self._tallies))
+        return max(sum(tally.episodes for tally in self.tallies.values()), bool(self.tallies))
 
     def level(self, stated: float) -> float:
         """Adaptive conformal inference, a step for each label. It only ever makes the sets larger."""
         share = 1.0
-        for hits, sets, _ in self._tallies.values():
+        for hits, sets, _ in self.tallies.values():
             share += _GAIN * min(sets / _FULL_WEIGHT, 1) * (stated - 1 + hits / sets)
             share = min(max(share, _LOWEST), 1.0)
         return stated * share
-
-    def state(self) -> State:
-        return {"tallies": [[id, *tally] for id, tally in self._tallies.items()]}
-
-    def restore(self, state: State) -> None:
-        self._tallies = {id: tally for id, *tally in state["tallies"]}

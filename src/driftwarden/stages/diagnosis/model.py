@@ -1,16 +1,18 @@
 """The fault model that `train` writes, and that any number of assets share."""
 
 import hashlib
-from dataclasses import dataclass
-from functools import cached_property
+from typing import Annotated
 
 import numpy as np
+from msgspec import Struct
 
-from driftwarden.errors import StateError, UserError
+from driftwarden.errors import UserError
 from driftwarden.models.kernn.examples import MAX_CLASSES, Examples, columns_of, take_columns
 from driftwarden.models.kernn.training import Progress, Run
+from driftwarden.schemas.migrations import diagnosis as migrations
 from driftwarden.schemas.records import NORMAL, Rows
-from driftwarden.schemas.state import checked, pack, unpack
+from driftwarden.schemas.state import pack, unpack
+from driftwarden.schemas.stored import Array, require, stored
 from driftwarden.stages.diagnosis.classifier import Classifier
 from driftwarden.stages.diagnosis.settings import DiagnosisSettings
 from driftwarden.stages.diagnosis.summary import summarise
@@ -20,24 +22,39 @@ _KEPT_ROWS_PER_CLASS, _KEPT_VALUES = 2048, 2_000_000
 _HEALTHY_ROWS = 8192
 
 
-@dataclass(frozen=True, eq=False)
-class FaultModel:
+@stored(migrations.healthy_run_from_1)
+class HealthyRun(Struct):
+    asset: str
+    times: Annotated[np.ndarray, Array(np.int64, None)]
+    values: Annotated[np.ndarray, Array(np.float64, "times", None)]
+
+
+@stored()
+class FaultModelFile(Struct):
     classifier: Classifier
     examples: Examples  # training rows, for an asset that rebuilds the model with labels of its own
-    healthy: Rows | None  # the longest "normal" stretch
+    healthy: HealthyRun | None  # the longest "normal" stretch
     report: str
 
-    @property
-    def tags(self) -> tuple[str, ...]:
-        return self.classifier.tags
+    def check(self) -> None:
+        tags, classes = len(self.classifier.tags), len(self.classifier.classes)
+        require(self.examples.fit_into(tags, classes), "the kept rows do not fit the classifier")
+        require(not self.healthy or self.healthy.values.shape[1] == tags, "the healthy rows lack some tags")
 
-    @property
-    def classes(self) -> list[str]:
-        return self.classifier.classes
 
-    @cached_property
-    def fingerprint(self) -> str:
-        return hashlib.blake2b(self.to_bytes(), digest_size=10).hexdigest()
+class FaultModel:
+    """Read-only. It keeps its file's bytes, by which checkpoints know it, whichever release wrote them."""
+
+    def __init__(self, blob: bytes) -> None:
+        file: FaultModelFile = unpack(_KIND, blob, FaultModelFile)
+        self._blob, self.fingerprint = blob, hashlib.blake2b(blob, digest_size=10).hexdigest()
+        self.classifier, self.examples, self._report = file.classifier, file.examples, file.report
+        self.tags, self.classes, run = file.classifier.tags, file.classifier.classes, file.healthy
+        self.healthy = Rows(run.asset, self.tags, run.times, run.values) if run else None
+
+    @classmethod
+    def from_bytes(cls, blob: bytes) -> "FaultModel":
+        return cls(blob)
 
     @classmethod
     def fit(
@@ -62,49 +79,19 @@ class FaultModel:
             for table, names in zip(values, labels, strict=True)
         ]
         classifier, held_out = Classifier.fit(tags, classes, stretches, progress)
-        examples = Examples(min(_KEPT_ROWS_PER_CLASS * len(classes), _KEPT_VALUES // len(tags)), recent=False)
+        examples, budget = Examples(), min(_KEPT_ROWS_PER_CLASS * len(classes), _KEPT_VALUES // len(tags))
         for stretch in stretches:
-            examples.add_run(stretch)
-        healthy = (
-            _longest_healthy(runs, stretches, tags, classes.index(NORMAL)) if NORMAL in classes else None
-        )
-        return cls(classifier, examples, healthy, summarise(classifier, held_out, stretches, settings))
+            examples.add_run(stretch, budget)
+        healthy = _longest_healthy(runs, stretches, classes.index(NORMAL)) if NORMAL in classes else None
+        report = summarise(classifier, held_out, stretches, settings)
+        return cls(pack(_KIND, FaultModelFile(classifier, examples, healthy, report)))
 
     def summary(self) -> str:
         """Held-out coverage and set sizes per class, and what is lacking."""
-        return self.report
+        return self._report
 
     def to_bytes(self) -> bytes:
-        healthy = self.healthy and [self.healthy.asset, self.healthy.times, self.healthy.values]
-        parts = {"classifier": self.classifier.state(), "examples": self.examples.state(), "healthy": healthy}
-        return pack(_KIND, {**parts, "report": self.report})
-
-    @classmethod
-    def from_bytes(cls, blob: bytes) -> "FaultModel":
-        state = unpack(_KIND, blob)
-        try:
-            classifier, examples, healthy = (
-                Classifier.from_state(state["classifier"]),
-                Examples(0, False),
-                None,
-            )
-            tags = classifier.tags
-            examples.restore(state["examples"], len(tags), len(classifier.classes))
-            if state["healthy"]:
-                asset, times, values = state["healthy"]
-                healthy = Rows(
-                    asset,
-                    tags,
-                    checked(times, np.int64, None),
-                    checked(values, np.float64, len(times), len(tags)),
-                )
-            model = cls(classifier, examples, healthy, state["report"])
-            vars(model)["fingerprint"] = hashlib.blake2b(blob, digest_size=10).hexdigest()
-            return model
-        except StateError:
-            raise
-        except (KeyError, IndexError, TypeError, ValueError) as error:
-            raise StateError(f"the {_KIND} is damaged ({error!r}): train it again") from error
+        return self._blob
 
 
 def usable(values: np.ndarray, used: np.ndarray) -> np.ndarray:
@@ -129,7 +116,7 @@ def _check(classes: list[str], unusable: set[str]) -> None:
         )
 
 
-def _longest_healthy(runs: list[Rows], stretches: list[Run], tags: tuple[str, ...], normal: int) -> Rows:
+def _longest_healthy(runs: list[Rows], stretches: list[Run], normal: int) -> HealthyRun:
     """Of equally long stretches the first, as a later one may start while a fault dies away."""
     spans = []
     for index, stretch in enumerate(stretches):
@@ -139,4 +126,4 @@ def _longest_healthy(runs: list[Rows], stretches: list[Run], tags: tuple[str, ..
         ]
     index, start, end = max(spans, key=lambda span: span[2] - span[1])
     times, values = runs[index].times[start:end], stretches[index].values[start:end]
-    return Rows(runs[index].asset, tags, times.astype(np.int64), values.astype(np.float64))
+    return HealthyRun(runs[index].asset, times.astype(np.int64), values.astype(np.float64))

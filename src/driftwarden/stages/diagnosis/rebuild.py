@@ -8,10 +8,13 @@ import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
+from msgspec import Struct
 
 from driftwarden.models.kernn.examples import Examples, columns_of
 from driftwarden.models.kernn.training import Run
+from driftwarden.schemas.migrations import diagnosis as migrations
 from driftwarden.schemas.records import NORMAL
+from driftwarden.schemas.stored import require, stored
 from driftwarden.schemas.times import SECOND
 from driftwarden.stages.diagnosis.classifier import Classifier
 from driftwarden.stages.diagnosis.model import FaultModel
@@ -21,27 +24,24 @@ _ENOUGH_SINCE_DRIFT = 256
 _BACKGROUND = ThreadPoolExecutor(1, thread_name_prefix="rebuild")
 
 
+@stored(migrations.rebuild_from_1)
+class RebuildState(Struct, frozen=True):
+    """All that a rebuild depends on, as it was at the start. After a restart it is computed again."""
+
+    tags: tuple[str, ...]
+    names: list[str]
+    examples: Examples
+    drift_onset: int | None  # of the last model drift
+    row: int  # the asset's row number
+    time: int
+
+    def check(self) -> None:
+        require(self.examples.fit_into(len(self.tags), len(self.names)), "a kept row has no known class")
+
+
 class Rebuild:
-    def __init__(
-        self,
-        model: FaultModel | None,
-        tags: tuple[str, ...],
-        names: list[str],
-        examples: Examples,
-        drift: int | None,
-        row: int,
-        time: int,
-    ) -> None:
-        """Starts at the asset's row number `row`, at `time`. `drift` is the last confirmed onset."""
-        self._model = model
-        self.tags, self.names, self.examples, self.drift, self.row, self.time = (
-            tags,
-            names,
-            examples,
-            drift,
-            row,
-            time,
-        )
+    def __init__(self, model: FaultModel | None, state: RebuildState) -> None:
+        self._model, self.state = model, state
         self._lock, self._done = threading.Lock(), False
         self._result: Classifier | None = None
         # A rebuild that nobody waits for any more, at the end of a file or after a rebalance, is skipped.
@@ -50,8 +50,8 @@ class Rebuild:
 
     def rows_left(self, row: int, times: np.ndarray) -> int:
         """How many of these rows, the first of which has the number `row`, come before it takes effect."""
-        early = int(np.searchsorted(times, self.time + _DELAY))
-        return max(min(max(early, self.row + _FEWEST_ROWS - row), self.row + _MOST_ROWS - row), 0)
+        early, passed = int(np.searchsorted(times, self.state.time + _DELAY)), row - self.state.row
+        return max(min(max(early, _FEWEST_ROWS - passed), _MOST_ROWS - passed), 0)
 
     def result(self) -> Classifier | None:
         """None if there is nothing to add to the shared model, or fewer than two classes."""
@@ -61,25 +61,26 @@ class Rebuild:
         return self._result
 
     def _fit(self) -> Classifier | None:
-        if not self.examples.chunks:
+        state = self.state
+        if not state.examples.chunks:
             return None
-        own = self.examples.runs(yielding=self.names.index(NORMAL) if NORMAL in self.names else None)
+        own = state.examples.runs(yielding=state.names.index(NORMAL) if NORMAL in state.names else None)
         shared = []
         if self._model:
-            slots = np.append(columns_of(self._model.classes, self.names), -1)
+            slots = np.append(columns_of(self._model.classes, state.names), -1)
             shared = [Run(run.values, slots[run.labels]) for _, run in self._model.examples.runs()]
         runs = shared + [run for _, run in own]
-        if self.drift is not None:
+        if state.drift_onset is not None:
             recent = [np.zeros(len(run.labels), bool) for run in shared] + [
-                times >= self.drift for times, _ in own
+                times >= state.drift_onset for times, _ in own
             ]
             runs = _without_outdated(runs, recent)
         present = np.unique(np.concatenate([run.labels[run.labels >= 0] for run in runs]))
-        classes = sorted(self.names[slot] for slot in present)
+        classes = sorted(state.names[slot] for slot in present)
         if len(classes) < 2:
             return None
-        numbers = np.append(columns_of(self.names, classes), -1)
-        return Classifier.fit(self.tags, classes, [Run(run.values, numbers[run.labels]) for run in runs])[0]
+        numbers = np.append(columns_of(state.names, classes), -1)
+        return Classifier.fit(state.tags, classes, [Run(run.values, numbers[run.labels]) for run in runs])[0]
 
 
 def _without_outdated(runs: list[Run], recent: list[np.ndarray]) -> list[Run]:

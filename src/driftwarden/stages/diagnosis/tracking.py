@@ -4,15 +4,16 @@ Even a perfectly calibrated set is wrong now and then, and in bursts. So both th
 and the fault episode are a `CONTEST`: the present holder stays until dissent has built up.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from driftwarden.models.jit import kernel
 from driftwarden.models.kernn.calibration import AT_THE_LIMIT
-from driftwarden.models.kernn.examples import MAX_CLASSES
 from driftwarden.models.kernn.verdicts import AMBIGUOUS, UNFAMILIAR, judge
-from driftwarden.stages.diagnosis.issued import record
+from driftwarden.schemas.migrations import diagnosis as migrations
+from driftwarden.schemas.stored import Array, require, stored
+from driftwarden.stages.diagnosis.issued import ISSUED, SLOTS, new_issued, record
 
 NOTHING, HEALTHY = -2, -1
 """Besides the slots of classes: no opinion, and no fault."""
@@ -61,12 +62,16 @@ _CLEARLY = 1.2
 _CALMING = 1 / 32  # restlessness lost with each row
 
 
+@stored(migrations.tracker_from_1)
 class Tracker(NamedTuple):
     """The part that is saved."""
 
-    contests: np.ndarray
-    counters: np.ndarray
-    issued: np.ndarray
+    contests: Annotated[np.ndarray, Array(CONTEST, 2)]  # for DIAGNOSIS and EPISODE
+    counters: Annotated[np.ndarray, Array(COUNTERS, 1)]
+    issued: Annotated[np.ndarray, Array(ISSUED, None, None)]
+
+    def check(self) -> None:
+        require(self.issued.size, "there is no room for issued sets")
 
 
 class Setup(NamedTuple):
@@ -77,10 +82,10 @@ class Setup(NamedTuple):
     used: np.ndarray  # per tag
 
 
-def new_contests() -> np.ndarray:
+def new_tracker() -> Tracker:
     contests = np.zeros(2, CONTEST)
     contests["holder"] = contests["challenger"] = NOTHING, HEALTHY
-    return contests
+    return Tracker(contests, np.zeros(1, COUNTERS), new_issued())
 
 
 @kernel
@@ -115,7 +120,7 @@ def track(
         record(tracker.issued, counters.issued, time, members)
 
         best, verdict = judge(p, scores[row], rules.level, calibrated)
-        gist = MAX_CLASSES * verdict + (0 if verdict in (AMBIGUOUS, UNFAMILIAR) else classes[best].slot)
+        gist = SLOTS * verdict + (0 if verdict in (AMBIGUOUS, UNFAMILIAR) else classes[best].slot)
         changed = shown.holder == NOTHING or _contest(
             shown, gist, time, rules.sustain + shown.restless, rules.sustain
         )

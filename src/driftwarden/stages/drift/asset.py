@@ -19,6 +19,7 @@ from driftwarden.schemas.records import (
     Waveform,
 )
 from driftwarden.schemas.state import State
+from driftwarden.schemas.stored import from_state, to_state
 from driftwarden.schemas.times import MINUTE, SECOND, iso, to_micros
 from driftwarden.stages.alerting.silence import SilenceAlerts
 from driftwarden.stages.assembly.arrivals import Arrivals
@@ -29,7 +30,7 @@ from driftwarden.stages.diagnosis.model import FaultModel
 from driftwarden.stages.drift.detectors import Detectors
 from driftwarden.stages.drift.healthy_rows import DEFAULT_ROWS
 from driftwarden.stages.drift.model_drift import ModelDrift
-from driftwarden.stages.labels.book import LabelBook
+from driftwarden.stages.labels.book import LabelBook, LabelBookState
 from driftwarden.stages.sensors.sensors import Sensors
 from driftwarden.stages.settings import AssetSettings
 
@@ -44,7 +45,7 @@ class DriftAsset:
         self._arrivals = Arrivals()
         self._windows = WaveformWindows(asset, settings.vibration)
         self._assembler = Assembler(asset, settings.rows)
-        self._labels = LabelBook(asset, settings.drift.history_kib << 10)
+        self._labels = LabelBook(asset, settings.drift.history_kib << 10, LabelBookState())
         healthy = model.healthy if model else None
         self._sensors = Sensors(asset, settings, 0 if healthy else DEFAULT_ROWS)
         self.drift = Detectors(asset, settings, healthy, self._labels, self._sensors)
@@ -227,7 +228,7 @@ class DriftAsset:
             "drift": self.drift.state(),
             "sensors": self._sensors.state(),
             "assembler": self._assembler.state(),
-            "labels": self._labels.state(),
+            "labels": to_state(self._labels.state),
             "forest": self._forest and self._forest.state(),
             "windows": self._windows.state(),
             "arrivals": self._arrivals.state(),
@@ -237,10 +238,13 @@ class DriftAsset:
         }
 
     def restore(self, state: State) -> None:
+        labels = from_state(LabelBookState, state["labels"])
+        self._labels = self.drift._labels = LabelBook(
+            self._asset, self._settings.drift.history_kib << 10, labels
+        )
         self.drift.restore(state["drift"])
         self._sensors.restore(state["sensors"])
         self._assembler.restore(state["assembler"])
-        self._labels.restore(state["labels"])
         if state["forest"] is not None:
             self._forest = self._new_forest()
             self._forest.restore(state["forest"])

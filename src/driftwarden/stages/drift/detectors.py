@@ -138,7 +138,7 @@ class Detectors:
         self._collector = None
         self._sort_tags(self._tags)
         if watched and len(self.detectors) == 1:
-            self._labels.mark_baseline(
+            self._labels.mark_healthy_range(
                 int(healthy.times[0]), int(healthy.times[-1]), faults if is_clean else []
             )
             self._remark_on_change(watched)

@@ -1,15 +1,17 @@
 """Labels as plants give them (late, over a time range, amended, withdrawn), and the rows kept for them."""
 
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
-from msgspec.structs import asdict, replace
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from driftwarden.errors import UserError
+from driftwarden.schemas.migrations import labels as migrations
 from driftwarden.schemas.outputs import Reject
-from driftwarden.schemas.records import NORMAL, Label, Labelled, Origin, Rows, reject
-from driftwarden.schemas.state import State
-from driftwarden.schemas.stored import from_state, to_state
+from driftwarden.schemas.records import NORMAL, Label, Labelled, Rows, reject
+from driftwarden.schemas.stored import stored
 from driftwarden.schemas.times import MINUTE, NEVER, iso
 from driftwarden.stages.cuts import cut, only, with_label
 from driftwarden.stages.labels import overlaps
@@ -28,32 +30,50 @@ Resolved = tuple[Labelled | Reject, list[Rows]]
 """What a label came to, and those of its rows that are newly of its class."""
 
 
+@stored()
+class Waiting(NamedTuple):
+    due: int
+    label: Label
+
+
+@stored()
+class Applied(NamedTuple):
+    label: Label
+    given_until: int = NEVER  # the time of its last row that was given on
+
+
+@stored(migrations.book_from_1)
+class LabelBookState(Struct):
+    history: RowStoreState = field(default_factory=RowStoreState)
+    waiting: list[Waiting] = []  # in order of arrival
+    applied: dict[str, Applied] = {}  # by id
+    asleep: list[Label] = []
+    accepted: list[str] = []  # the ids of the accepted drifts
+    healthy_range: Label | None = None
+    left_out: list[str] = []  # the ids of the faults that the baseline was fitted without
+
+
 class LabelBook:
     """A label waits until the asset's clock has passed its end and the time of its report.
 
     One with no end is applied to the rows so far, and again each time its length has doubled.
-    The baseline and accepted drifts are labels of the class `normal`, which sleep until there is another.
+    The healthy range and accepted drifts are labels of the class `normal`, asleep until there is another.
     """
 
-    def __init__(self, asset: str, history_bytes: int) -> None:
-        self._asset, self._bytes = asset, history_bytes
-        self._history = RowStore(asset, history_bytes, _PAGE_ROWS, np.float32, True, RowStoreState())
-        self._waiting: list[tuple[int, Label]] = []  # in order of arrival, each with the time it is due
-        self._applied: dict[str, tuple[Label, int]] = {}  # by id, with the time of the last row given on
-        self._asleep: list[Label] = []
-        self._accepted: list[str] = []
-        self._baseline: Label | None = None
-        self._left_out: list[str] = []  # of the baseline
-        self.due: int | None = None
+    def __init__(self, asset: str, history_bytes: int, state: LabelBookState) -> None:
+        self._asset, self.state = asset, state
+        self._history = RowStore(asset, history_bytes, _PAGE_ROWS, np.float32, True, state.history)
+        self.due: int | None = None  # the earliest of the waiting labels
+        self._keep(state.waiting)
 
     @property
     def is_waiting(self) -> bool:
-        return bool(self._waiting)
+        return bool(self.state.waiting)
 
     def add(self, label: Label) -> None:
         if label.start is not None and label.end is not None and label.end < label.start:
             raise UserError(f"label {label.id} ends before it starts")
-        if len(self._waiting) >= MOST_LABELS:
+        if len(self.state.waiting) >= MOST_LABELS:
             raise UserError(f"at most {MOST_LABELS:,} labels can wait for an asset's data")
         if label.reported is None:
             self._drop_replaced(label)
@@ -61,53 +81,57 @@ class LabelBook:
         self._wait(max(NEVER if time is None else time for time in times), label)
 
     def _wait(self, due: int, label: Label) -> None:
-        self._waiting.append((due, label))
+        self.state.waiting.append(Waiting(due, label))
         self.due = due if self.due is None else min(due, self.due)
 
     def _drop_replaced(self, label: Label) -> None:
         """Drops the waiting labels that this one amends. Their id is known from now on."""
-        before = len(self._waiting)
-        self._keep([(due, other) for due, other in self._waiting if not _replaces(label, other)])
-        if len(self._waiting) < before:
-            self._applied.setdefault(label.id, (Label(self._asset, label.id, None, NEVER, NEVER), NEVER))
+        before = len(self.state.waiting)
+        self._keep([entry for entry in self.state.waiting if not _replaces(label, entry.label)])
+        if len(self.state.waiting) < before:
+            self.state.applied.setdefault(label.id, Applied(Label(self._asset, label.id, None, NEVER, NEVER)))
 
-    def _keep(self, waiting: list[tuple[int, Label]]) -> None:
-        self._waiting, self.due = waiting, min((due for due, _ in waiting), default=None)
+    def _keep(self, waiting: list[Waiting]) -> None:
+        self.state.waiting, self.due = waiting, min((due for due, _ in waiting), default=None)
 
     def known_faults(self, now: int) -> list[Label]:
-        waiting = [label for _, label in self._waiting if label.reported is None or label.reported <= now]
-        latest = {label.id: label for label in (*(label for label, _ in self._applied.values()), *waiting)}
+        waiting = [
+            label for _, label in self.state.waiting if label.reported is None or label.reported <= now
+        ]
+        latest = {
+            label.id: label for label in (*(label for label, _ in self.state.applied.values()), *waiting)
+        }
         return [label for label in latest.values() if label.label not in (None, NORMAL)]
 
-    def mark_baseline(self, start: int, end: int, left_out: Sequence[Label]) -> None:
-        self._baseline = Label(self._asset, _BASELINE, NORMAL, start, end)
-        self._left_out = [label.id for label in overlaps.rivals(self._baseline, left_out)]
+    def mark_healthy_range(self, start: int, end: int, left_out: Sequence[Label]) -> None:
+        self.state.healthy_range = Label(self._asset, _BASELINE, NORMAL, start, end)
+        self.state.left_out = [label.id for label in overlaps.rivals(self.state.healthy_range, left_out)]
         self._history.pin(start, end)
-        self._add_healthy(self._baseline, False)
+        self._add_healthy(self.state.healthy_range, False)
 
     def accept(self, start: int, end: int, at_once: bool) -> None:
         label = Label(self._asset, f"accepted {iso(end)}", NORMAL, start, end)
-        self._accepted = [*self._accepted[1 - _MOST_ACCEPTED :], label.id]
-        self._asleep = [own for own in self._asleep if own.id in (_BASELINE, *self._accepted)]
+        self.state.accepted = [*self.state.accepted[1 - _MOST_ACCEPTED :], label.id]
+        self.state.asleep = [own for own in self.state.asleep if own.id in (_BASELINE, *self.state.accepted)]
         self._history.favour(start, end, _LABELLED)
         self._add_healthy(label, at_once)
 
     def undo_accept(self) -> None:
-        id = self._accepted.pop() if self._accepted else None
-        self._asleep = [label for label in self._asleep if label.id != id]
-        if id in self._applied:
+        id = self.state.accepted.pop() if self.state.accepted else None
+        self.state.asleep = [label for label in self.state.asleep if label.id != id]
+        if id in self.state.applied:
             self.add(Label(self._asset, id, None))
 
     def _add_healthy(self, label: Label, at_once: bool) -> None:
-        if at_once or any(other.label for other, _ in self._applied.values()):
+        if at_once or any(other.label for other, _ in self.state.applied.values()):
             self._wait(NEVER, label)
         else:
-            self._asleep.append(label)
+            self.state.asleep.append(label)
 
     def notes(self) -> list[str]:
-        applied = (label for label, _ in self._applied.values() if label.label)
-        inside = overlaps.rivals(self._baseline, applied) if self._baseline else []
-        late = [label.id for label in inside if label.id not in self._left_out]
+        applied = (label for label, _ in self.state.applied.values() if label.label)
+        inside = overlaps.rivals(self.state.healthy_range, applied) if self.state.healthy_range else []
+        late = [label.id for label in inside if label.id not in self.state.left_out]
         remark = (
             "The baseline was learned as healthy, but holds a labelled fault, so drift like it may be missed"
         )
@@ -116,7 +140,7 @@ class LabelBook:
     def remember(self, rows: Rows, active: np.ndarray | None) -> None:
         """`active` marks the rows of an open drift episode."""
         weights = _PLAIN if active is None else active * _IN_EPISODE
-        for _, label in self._waiting:
+        for _, label in self.state.waiting:
             if label.reported is None and (label.start is None or label.start <= rows.times[-1]):
                 covered = rows.times >= (NEVER if label.start is None else label.start)
                 weights = np.maximum(covered * _LABELLED, weights if len(weights) else 0)
@@ -124,15 +148,15 @@ class LabelBook:
 
     def resolve(self, now: int | None, final: bool) -> Iterator[Resolved]:
         """Applies each label that is due, or all if `final`."""
-        ready = [entry for entry in self._waiting if final or (now is not None and entry[0] <= now)]
-        self._keep([] if final else [entry for entry in self._waiting if now is None or entry[0] > now])
-        for _, label in sorted(ready, key=lambda entry: entry[1].reported or NEVER):
+        ready = [entry for entry in self.state.waiting if final or (now is not None and entry.due <= now)]
+        self._keep([] if final else [entry for entry in self.state.waiting if now is None or entry.due > now])
+        for _, label in sorted(ready, key=lambda entry: entry.label.reported or NEVER):
             self._drop_replaced(label)
             yield from self._apply(label, now)
             if (
                 label.label
                 and label.end is None
-                and label.id in self._applied
+                and label.id in self.state.applied
                 and now is not None
                 and not final
             ):
@@ -140,11 +164,13 @@ class LabelBook:
                 self._wait(now + max(now - int(first), MINUTE), label)
 
     def _apply(self, label: Label, now: int | None) -> Iterator[Resolved]:
-        before, since = self._applied.pop(label.id, (None, NEVER))
+        before, since = self.state.applied.pop(label.id, (None, NEVER))
         if label.label and self._history.between(label.start, label.end):
-            asleep, self._asleep = self._asleep, []
-            self._applied |= {own.id: (own, NEVER) for own in asleep}
-            self._applied[label.id] = label, since if before and before.label == label.label else NEVER
+            asleep, self.state.asleep = self.state.asleep, []
+            self.state.applied |= {own.id: Applied(own) for own in asleep}
+            self.state.applied[label.id] = Applied(
+                label, since if before and before.label == label.label else NEVER
+            )
             yield from map(self._give, [*asleep, label])
         else:
             if before and before.label:
@@ -156,8 +182,8 @@ class LabelBook:
             label = replace(label, label=None)
         if label != before:
             yield from self._settle_overlaps(label, before)
-        if len(self._applied) > MOST_LABELS:
-            del self._applied[next(iter(self._applied))]
+        if len(self.state.applied) > MOST_LABELS:
+            del self.state.applied[next(iter(self.state.applied))]
 
     def _settle_overlaps(self, label: Label, before: Label | None) -> Iterator[Resolved]:
         """The labels that this one overlaps, or overlapped, lose rows to it or get them back."""
@@ -171,7 +197,7 @@ class LabelBook:
     def _rivals(self, label: Label | None) -> list[Label]:
         if not (label and label.label):
             return []
-        return overlaps.rivals(label, (other for other, _ in self._applied.values() if other.label))
+        return overlaps.rivals(label, (other for other, _ in self.state.applied.values() if other.label))
 
     def _give(self, label: Label) -> Resolved:
         assert label.label
@@ -182,11 +208,13 @@ class LabelBook:
                 stretches = [
                     own for rows in stretches for own in only(rows, ~overlaps.covers(rival, rows.times))
                 ]
-        since = self._applied[label.id][1]
+        since = self.state.applied[label.id].given_until
         new = [
             cut(rows, int(np.searchsorted(rows.times, since, "right")), len(rows.times)) for rows in stretches
         ]
-        self._applied[label.id] = label, max([since, *(int(rows.times[-1]) for rows in stretches)])
+        self.state.applied[label.id] = Applied(
+            label, max([since, *(int(rows.times[-1]) for rows in stretches)])
+        )
         unlearned = [with_label(rows, label.label) for rows in new if len(rows.times)]
         return Labelled(self._asset, label.id, label.label if stretches else None, stretches), unlearned
 
@@ -198,28 +226,6 @@ class LabelBook:
         if (label.start is not None and label.start > now) or (label.end or now) < kept[0].times[0]:
             return span
         return f"{span}, but none falls in its range: {_MAY_BE}"
-
-    def state(self) -> State:
-        return {
-            "history": to_state(self._history.state),
-            "waiting": [[due, asdict(label)] for due, label in self._waiting],
-            "applied": [[since, asdict(label)] for label, since in self._applied.values()],
-            "healthy": [[asdict(label) for label in self._asleep], self._accepted, self._left_out],
-            "baseline": self._baseline and asdict(self._baseline),
-        }
-
-    def restore(self, state: State) -> None:
-        history = from_state(RowStoreState, state["history"])
-        self._history = RowStore(self._asset, self._bytes, _PAGE_ROWS, np.float32, True, history)
-        self._keep([(due, _label(saved)) for due, saved in state["waiting"]])
-        self._applied = {saved["id"]: (_label(saved), since) for since, saved in state["applied"]}
-        asleep, self._accepted, self._left_out = state["healthy"]
-        self._asleep = [_label(saved) for saved in asleep]
-        self._baseline = state["baseline"] and _label(state["baseline"])
-
-
-def _label(saved: State) -> Label:
-    return Label(**{**saved, "origin": saved["origin"] and Origin(*saved["origin"])})
 
 
 def _replaces(label: Label, other: Label) -> bool:
