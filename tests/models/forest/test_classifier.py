@@ -10,7 +10,9 @@ from river import datasets, evaluate, metrics
 
 from driftwarden import CDMPClassifier
 from driftwarden.errors import StateError, UserError
-from driftwarden.models.forest import classifier
+from driftwarden.models.forest import classifier, layout
+from driftwarden.models.forest.judge import Judge
+from driftwarden.models.forest.state import ForestState
 from driftwarden.schemas.state import pack, unpack
 from driftwarden.simulators import stream
 from driftwarden.simulators.scenario import Drift, RandomTree, Scenario, Sea
@@ -35,7 +37,11 @@ def hits(X, y, **options):
 
 
 def saved(model):
-    return pack("classifier", model.state())
+    return pack("classifier", model.stored)
+
+
+def restored(model):
+    return CDMPClassifier.resume(unpack("classifier", saved(model), ForestState))
 
 
 def test_the_docstrings_example():
@@ -93,10 +99,34 @@ def test_results_do_not_depend_on_calls_or_restores():
     expected = whole.predict_learn(X, y)
     for start, stop in pairwise([0, 0, 1, 2, 33, 1536, 1537, 1568, 4520, 4544, 7000, len(y)]):
         parts += model.predict_learn(X[start:stop], y[start:stop]).tolist()
-        model = CDMPClassifier.from_state(unpack("classifier", saved(model)))
+        model = restored(model)
     assert whole.counts["recalls"] > 0
     assert parts == expected.tolist()
     assert saved(model) == saved(whole)
+
+
+def test_a_state_carries_on_when_the_size_of_adwins_histogram_has_changed(monkeypatch):
+    X, y = recurring(1500, 4)
+    model = CDMPClassifier().learn(X[:1520], y[:1520])
+    monkeypatch.setattr(layout, "LEVELS", 8)
+    monkeypatch.setattr(layout, "MARKS", 32)
+    twin = restored(model)
+    assert saved(twin.learn(X[1520:], y[1520:])) == saved(model.learn(X[1520:], y[1520:]))
+
+
+def test_a_frozen_copy_is_stored_and_learns_no_more():
+    X, y = recurring(2000, 2)
+    model = CDMPClassifier().learn(X[:2000], y[:2000])
+    codes = np.array([model.classes_.tolist().index(label) for label in y[:2000]])
+    judge = model.freeze()
+    before = judge.test(X[:2000], codes)
+    judge.settle()
+    model.learn(X[2000:], y[2000:])
+    twin = unpack("judge", pack("judge", judge), Judge)
+    assert twin.sure and (twin.sure, twin.known) == (judge.sure, judge.known)
+    assert twin.test(X[:2000], codes).tolist() == judge.test(X[:2000], codes).tolist() == before.tolist()
+    with pytest.raises(StateError, match="no known feature"):
+        twin.test(X[:2000, :1], codes)
 
 
 def test_a_state_carries_on_in_a_new_process(tmp_path):
@@ -109,7 +139,8 @@ import numpy, pathlib
 from driftwarden import CDMPClassifier
 from driftwarden.schemas.state import pack, unpack
 path = pathlib.Path("state")
-model = CDMPClassifier.from_state(unpack("classifier", path.read_bytes())).learn(**numpy.load("rest.npz"))
+model = CDMPClassifier.from_state(unpack("classifier", path.read_bytes(), dict))
+model.learn(**numpy.load("rest.npz"))
 path.write_bytes(pack("classifier", model.state()))
 """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True)
@@ -138,8 +169,7 @@ def test_predict_and_learn_apart_equal_predict_learn():
 def test_labels_come_back_as_they_were_given(labels):
     X = uniform(500)
     model = CDMPClassifier().learn(X, [labels[high] for high in (X[:, 0] > 0.5).tolist()])
-    restored = CDMPClassifier.from_state(unpack("classifier", saved(model)))
-    predicted = restored.predict([[0.1, 0.5, 0.5], [0.9, 0.5, 0.5]]).tolist()
+    predicted = restored(model).predict([[0.1, 0.5, 0.5], [0.9, 0.5, 0.5]]).tolist()
     assert [(label, type(label)) for label in predicted] == [(label, type(label)) for label in labels]
 
 
@@ -169,10 +199,10 @@ def test_missing_and_wild_values_spoil_only_their_own_rows():
 def test_memory_is_bounded_and_a_full_forest_still_adapts():
     X, y = recurring(1000, 12)
     model = CDMPClassifier(pool_size=3, max_nodes=15, window=128).learn(X[:1000], y[:1000])
-    size = sum(array.nbytes for array in model._forest)
     model.learn(X, y)
-    assert (model.counts["pooled"], model._forest.trees["n_nodes"].max()) == (3, 15)
-    assert sum(array.nbytes for array in model._forest) == size
+    kept = model.stored.forest
+    assert (model.counts["pooled"], len(kept.trees), kept.trees["n_nodes"].max()) == (3, 13, 15)
+    assert len(kept.values) == 128
     y = np.where(X[:, 0] > 0.5, "0", "1")
     assert np.mean(model.predict_learn(X, y)[-1000:] == y[-1000:]) > 0.97
 

@@ -4,7 +4,8 @@ import pytest
 from driftwarden import CDMPClassifier
 from driftwarden.models.forest import pool
 from driftwarden.models.forest.homes import update_regions
-from driftwarden.models.forest.storage import new_forest
+from driftwarden.models.forest.stream import new_forest, run_rows
+from tests.models.forest.forests import forest_of
 
 
 def bits(hits):
@@ -40,20 +41,20 @@ def test_a_full_pool_gives_up_a_tree_whose_region_gets_no_rows(full):
 
 def test_timeliness_falls_with_each_row_that_misses_the_region():
     X = np.random.default_rng(0).normal(size=(512, 2))
-    model = CDMPClassifier().learn(X, X[:, 0] > 0)
-    forest = model._forest
+    forest = forest_of(CDMPClassifier(n_trees=1).learn(X, X[:, 0] > 0))
     update_regions(forest, fuzzy=True)
-    model.learn(np.r_[forest.homes[:1], X[:2] + 100], [True] * 3)
+    run_rows(forest, np.r_[forest.homes[:1], X[:2] + 100], np.zeros(3, np.int64), np.empty(3, np.int64))
     assert 0 < forest.trees["share"][0] <= 1
-    forest.trees["share"][0] = 0.25
-    assert pool._timeliness(forest, 0) == pytest.approx(0.75**2)
+    forest.trees["share"][0], forest.trees["serving"][0] = 0.25, False
+    pool.recall(forest, 0, 32)
+    assert forest.trees["timeliness"][0] == pytest.approx(0.75**2)
 
 
 def test_a_lone_row_is_dropped_as_noise_unless_its_class_is_rare():
     X = np.random.default_rng(0).random((128, 2))
     y = (X[:, 0] > 0.5) * 1
     X[100], X[110], y[110] = 5, -5, 2
-    forest = CDMPClassifier(regions=None).learn(X, y)._forest
+    forest = forest_of(CDMPClassifier(regions=None).learn(X, y))
     update_regions(forest, fuzzy=True)
     assert forest.labels[100] == -1
     assert forest.labels[110] == 2

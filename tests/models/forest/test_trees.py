@@ -5,8 +5,9 @@ import pytest
 
 from driftwarden import CDMPClassifier
 from driftwarden.models.forest import splits
-from driftwarden.models.forest.storage import enlarged, new_forest
+from driftwarden.models.forest.layout import allocate
 from driftwarden.models.forest.trees import find_leaves
+from tests.models.forest.forests import forest_of
 
 
 def slow_leaf(nodes, row):
@@ -28,7 +29,8 @@ def slow_gain(column, labels, threshold):
 
 def holding(X, y):
     """A forest with these rows gathered for a split search."""
-    forest = enlarged(new_forest(1, 0, 3, 256, 0), X.shape[1], 5)
+    forest = allocate(1, 0, 3, 256, X.shape[1], 5)
+    forest.head["random"] = np.random.SeedSequence(0).generate_state(1, np.uint64)
     forest.head["classes"], forest.values[: len(y)], forest.labels[: len(y)] = y.max() + 1, X, y
     forest.integers[splits.POSITIONS, : len(y)] = range(len(y))
     return forest
@@ -40,7 +42,7 @@ def grown():
     X = rng.random((3000, 4))
     y = (X[:, 0] > X[:, 1]) + (X[:, 2] > 0.7) * 1
     X[rng.random(X.shape) < 0.1] = np.nan
-    return CDMPClassifier(window=512).learn(X, y)._forest, X
+    return forest_of(CDMPClassifier(window=512).learn(X, y)), X
 
 
 def test_descent_reaches_the_leaf_that_the_thresholds_name(grown):
@@ -69,16 +71,12 @@ def test_a_leafs_chain_holds_only_rows_that_reach_it(grown):
 @pytest.mark.parametrize("seed", range(10))
 def test_the_best_cut_is_the_greatest_fall_in_gini_impurity(seed):
     rng = np.random.default_rng(seed)
-    n = int(rng.integers(20, 257))
-    column = rng.normal(size=n).round(1).astype(np.float32)
-    y = (column > 0.3) + rng.integers(3, size=n)
+    n = int(rng.integers(100, 257))
+    column = rng.integers(3, size=n).astype(np.float32)  # so few values that each is drawn as a pivot
+    y = 2 * (column > rng.integers(2)) + rng.integers(3, size=n)
     column[rng.random(n) < 0.1] = np.nan
-    forest, pivots = holding(column[:, None], y), column[:10]
-    classes = splits._renumber(forest, n)
-    splits._load(forest, n, 0)
-    forest.reals[splits._PIVOTS, :10] = pivots
-    gain, _ = splits._best_cut(forest, n, classes, 10)
-    assert gain == pytest.approx(max(slow_gain(column, y, pivot) for pivot in pivots), rel=1e-4)
+    feature, threshold = splits.best_split(holding(column[:, None], y), n)
+    assert (feature, threshold) == (0, max((0.5, 1.5), key=lambda cut: slow_gain(column, y, cut)))
 
 
 def test_a_split_finds_the_telling_feature_whatever_its_outliers():

@@ -2,42 +2,47 @@
 
 ADWIN tries the boundaries of an exponential histogram as the place of a change. The window starts
 afresh after each change, so where those boundaries lie follows from its width alone. It is enough to
-note the running count of misses at the latest multiples of each power of two.
+note the running count of misses at the latest multiples of each power of two: `marks`, levels x marks.
 """
 
 import math
 
 import numpy as np
 
-from driftwarden.models.forest.layout import LEVELS, MARKS, lean_kernel
+from driftwarden.models.jit import kernel
 
 CLOCK = 32  # rows between tests
 _BUCKETS = 5  # of one size, before the oldest two merge
 _SHORTEST = 5  # rows on either side of a cut
-WIDEST = 1 << (LEVELS - 1)
+FEWEST_MARKS = 2 * _BUCKETS + 1  # at each level, as a bucket's end is never more than ten buckets old
 
 
-@lean_kernel
+@kernel(_nrt=False, inline="always")
+def widest(levels: int) -> int:
+    return 1 << (levels - 1)
+
+
+@kernel(_nrt=False)
 def restart(window: np.void) -> None:
     window["width"] = 0
     window["misses"] = 0
 
 
-@lean_kernel(inline="always")
-def observe(window: np.void, missed: bool) -> None:
-    if window["width"] >= WIDEST:
+@kernel(_nrt=False, inline="always")
+def observe(window: np.void, marks: np.ndarray, missed: bool) -> None:
+    if window["width"] >= widest(len(marks)):
         restart(window)
     window["width"] += 1
     window["misses"] += missed
-    steps, level = window["width"], 0
-    window["marks"][0, steps & (MARKS - 1)] = window["misses"]
+    steps, level, mask = window["width"], 0, marks.shape[1] - 1
+    marks[0, steps & mask] = window["misses"]
     while steps & 1 == 0:
         steps, level = steps >> 1, level + 1
-        window["marks"][level, steps & (MARKS - 1)] = window["misses"]
+        marks[level, steps & mask] = window["misses"]
 
 
-@lean_kernel
-def strongest_cut(window: np.void) -> tuple[float, int, bool]:
+@kernel(_nrt=False)
+def strongest_cut(window: np.void, marks: np.ndarray) -> tuple[float, int, bool]:
     """The evidence for a change, the rows since it, and whether misses rose.
 
     ADWIN at confidence `delta` reports a change when the evidence passes `log(1 / delta)`.
@@ -55,7 +60,7 @@ def strongest_cut(window: np.void) -> tuple[float, int, bool]:
             after = width - before
             if min(before, after) < _SHORTEST:
                 continue
-            early = window["marks"][level, bucket & (MARKS - 1)]
+            early = marks[level, bucket & (marks.shape[1] - 1)]
             rise = (misses - early) / after - early / before
             spread = 1 / (before - _SHORTEST + 1) + 1 / (after - _SHORTEST + 1)
             # The bound |rise| = sqrt(2 * variance * u) + 2 * u / 3, solved for u = spread * evidence.

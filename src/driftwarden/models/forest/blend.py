@@ -8,8 +8,9 @@ import math
 
 import numpy as np
 
-from driftwarden.models.forest.layout import CENTRE, COUNT, SCALE, VARIANCE, VOICES, Forest, lean_kernel
+from driftwarden.models.forest.layout import CENTRE, COUNT, SCALE, VARIANCE, VOICES, Forest
 from driftwarden.models.forest.trees import LASTING, RECENT, find_leaves
+from driftwarden.models.jit import kernel
 
 LINEAR = 2
 BLEND = 2 * VOICES  # the row of `Forest.votes` with the result
@@ -20,7 +21,7 @@ _LABEL_NOISE = 0.6  # shared among the classes: the probability at which a label
 _STANDARD, _WEIGHTS = 0, 1  # rows of `Forest.reals`: 1 and the standardised features; the trees' weights
 
 
-@lean_kernel
+@kernel(_nrt=False)
 def vote(forest: Forest) -> int:
     """The most probable class of `forest.row`. The leaves and probabilities stay in the work space."""
     head, votes, classes = forest.head[0], forest.votes, forest.head[0]["classes"]
@@ -46,7 +47,7 @@ def vote(forest: Forest) -> int:
     return _softmax(votes[BLEND], classes)
 
 
-@lean_kernel(fastmath={"reassoc"})
+@kernel(_nrt=False, fastmath={"reassoc"})
 def _linear_vote(forest: Forest) -> None:
     values, standard, moments = forest.row, forest.reals[_STANDARD], forest.moments
     standard[0] = 1
@@ -61,7 +62,7 @@ def _linear_vote(forest: Forest) -> None:
     _softmax(forest.votes[LINEAR], forest.head[0]["classes"])
 
 
-@lean_kernel
+@kernel(_nrt=False)
 def _softmax(scores: np.ndarray, classes: int) -> int:
     best = 0
     for label in range(classes):
@@ -76,7 +77,7 @@ def _softmax(scores: np.ndarray, classes: int) -> int:
     return best
 
 
-@lean_kernel
+@kernel(_nrt=False)
 def correct(forest: Forest, truth: int) -> None:
     """After `vote`: one gradient step on the log loss, for the trust and for the linear model."""
     head, votes, values, standard = forest.head[0], forest.votes, forest.row, forest.reals[_STANDARD]
@@ -99,7 +100,7 @@ def correct(forest: Forest, truth: int) -> None:
         _follow_moments(forest.moments, values)
 
 
-@lean_kernel
+@kernel(_nrt=False)
 def _follow_moments(moments: np.ndarray, values: np.ndarray) -> None:
     """Each feature's fading mean and variance. A wild value counts as ten deviations at most."""
     for feature in range(len(values)):
@@ -113,7 +114,7 @@ def _follow_moments(moments: np.ndarray, values: np.ndarray) -> None:
             moments[SCALE, feature] = 1 / math.sqrt(variance) if variance > 1e-70 else 0.0
 
 
-@lean_kernel
+@kernel(_nrt=False)
 def soften(forest: Forest) -> None:
     """For one tree's sudden drift: a linear model that is sure of itself takes a change for noise."""
     factor = np.float32(0.05 ** (1 / len(forest.seats)))

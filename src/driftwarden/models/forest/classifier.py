@@ -2,16 +2,17 @@
 
 import sys
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
-from driftwarden.errors import StateError, UserError
-from driftwarden.models.forest import storage
-from driftwarden.models.forest.homes import ROWS, update_regions
+from driftwarden.errors import UserError
+from driftwarden.models.forest.homes import update_regions
 from driftwarden.models.forest.judge import Judge
-from driftwarden.models.forest.stream import UNLABELLED, probabilities_of, review, run_rows
-from driftwarden.schemas.state import State
+from driftwarden.models.forest.layout import Forest
+from driftwarden.models.forest.state import ForestState, Options, hashable, used_part, with_room
+from driftwarden.models.forest.stream import UNLABELLED, new_forest, probabilities_of, review, run_rows
+from driftwarden.schemas.stored import State, from_state, to_state
 
 MAX_CLASSES = 256
 MAX_FEATURES = 20_000
@@ -52,38 +53,27 @@ class CDMPClassifier:
         regions: Literal["fuzzy", "crisp"] | None = "fuzzy",
         linear: bool = True,
     ) -> None:
-        _check_range("n_trees", n_trees, 1, 1000)
-        pool_size = 5 * n_trees if pool_size is None else pool_size
-        _check_range("pool_size", pool_size, 0, 5000)
-        _check_range("max_nodes", max_nodes, 3, 65_535)
-        _check_range("window", window, ROWS, 65_536)
-        if window & (window - 1):
-            raise UserError(f"window must be a power of two, not {window}")
-        if regions not in ("fuzzy", "crisp", None):
-            raise UserError(f"regions must be 'fuzzy', 'crisp' or None, not {regions!r}")
-        self._options = {
-            "n_trees": n_trees,
-            "pool_size": pool_size,
-            "max_nodes": max_nodes,
-            "window": window,
-            "regions": regions,
-            "linear": linear,
-        }
-        self._forest = storage.new_forest(n_trees, pool_size, max_nodes, window, seed)
-        self._forest.head["linear"] = linear
-        self._forest.head["regions_due"] = 0 if regions else np.iinfo(np.int64).max
-        self._tags: tuple[Hashable, ...] = ()
-        self._codes: dict[Hashable, int] = {}
-        self._classes: list[Hashable] = []
+        if pool_size is None:
+            pool_size = 5 * n_trees if isinstance(n_trees, int | np.integer) else 0
+        options = Options(n_trees, pool_size, max_nodes, window, regions, bool(linear))
+        options.check()
+        forest = new_forest(n_trees, pool_size, max_nodes, window, seed)
+        forest.head["linear"] = options.linear
+        forest.head["regions_due"] = 0 if regions else np.iinfo(np.int64).max
+        self._start(options, forest, (), [])
+
+    def _start(
+        self, options: Options, forest: Forest, tags: tuple[Hashable, ...], classes: list[Any]
+    ) -> None:
+        self._options, self._forest = options, forest
+        self._name(tags, classes)
         if river := sys.modules.get("river.base"):  # its metrics accept only its own kind of classifier
             river.Classifier.register(CDMPClassifier)
 
     @property
     def classes_(self) -> np.ndarray:
         """The labels, in the order of their first appearance."""
-        if len(set(map(type, self._classes))) == 1 and isinstance(self._classes[0], str | int | float):
-            return np.array(self._classes)
-        return np.fromiter(self._classes, object, len(self._classes))
+        return self._answers[:-1].copy()
 
     @property
     def tags(self) -> tuple[Hashable, ...]:
@@ -111,7 +101,8 @@ class CDMPClassifier:
         Columns bind by name if X is a data frame or `tags` names them, and else by position. Before any
         label has been seen, the prediction is the zero of the labels' type: 0, "", False or None.
         """
-        return self._decode(self._learn(X, y, tags))
+        codes = self._learn(X, y, tags)  # first, as it may add classes
+        return self._answers[codes]
 
     def learn(self, X: Any, y: Any, tags: Sequence[Hashable] | None = None) -> "CDMPClassifier":
         self._learn(X, y, tags)
@@ -120,7 +111,7 @@ class CDMPClassifier:
     def predict(self, X: Any, tags: Sequence[Hashable] | None = None) -> np.ndarray:
         """Each row's class, or None while no label has been seen. It changes nothing."""
         rows = arrange(*self._table(X, tags), self._tags)
-        return self._decode(self._run(rows, np.full(len(rows), UNLABELLED)))
+        return self._answers[self._run(rows, np.full(len(rows), UNLABELLED))]
 
     def predict_proba(self, X: Any, tags: Sequence[Hashable] | None = None) -> np.ndarray:
         """Rows x `classes_`."""
@@ -146,20 +137,27 @@ class CDMPClassifier:
         """The voting trees as they are now."""
         return Judge.of(self._forest)
 
-    def state(self) -> State:
-        """All that `from_state` needs. `schemas.state.pack` turns it into bytes."""
-        names = {"tags": list(self._tags), "classes": list(self._classes)}
-        return {"options": dict(self._options), **names, "forest": storage.save(self._forest)}
+    @property
+    def stored(self) -> ForestState:
+        """A copy of all that `resume` needs, with only the nodes and rows in use."""
+        return ForestState(self._options, list(self._tags), list(self._classes), used_part(self._forest))
 
     @classmethod
-    def from_state(cls, state: State) -> "CDMPClassifier":
-        try:
-            model = cls(**state["options"])
-            model._admit(tuple(map(_hashable, state["tags"])), map(_hashable, state["classes"]))
-            storage.load(model._forest, state["forest"], len(model._classes))
-        except (KeyError, TypeError) as error:
-            raise StateError(f"the saved state is not a classifier's: {error}") from error
+    def resume(cls, stored: ForestState) -> Self:
+        tags, classes = tuple(map(hashable, stored.tags)), list(map(hashable, stored.classes))
+        model = cls.__new__(cls)
+        model._start(
+            stored.options, with_room(stored.forest, stored.options, len(tags), len(classes)), tags, classes
+        )
         return model
+
+    def state(self) -> State:
+        """`stored` as plain values and arrays."""
+        return to_state(self.stored)
+
+    @classmethod
+    def from_state(cls, state: State) -> Self:
+        return cls.resume(from_state(ForestState, state))
 
     def _table(self, X: Any, tags: Sequence[Hashable] | None) -> tuple[np.ndarray, tuple[Hashable, ...]]:
         """X as an array that kernels take, and the names of its columns."""
@@ -206,26 +204,24 @@ class CDMPClassifier:
             )
         if len(tags) > MAX_FEATURES:
             raise UserError(f"{len(tags)} features are more than the {MAX_FEATURES} allowed")
-        room = len(self._forest.slopes)
-        if len(tags) > len(self._tags) or len(classes) > room:
-            self._forest = storage.enlarged(self._forest, len(tags), max(room, len(classes)))
-        self._tags, self._classes = tags, classes
+        if len(tags) > len(self._tags) or len(classes) > len(self._forest.slopes):
+            self._forest = with_room(used_part(self._forest), self._options, len(tags), len(classes))
+        if tags != self._tags or classes != self._classes:
+            self._name(tags, classes)
+
+    def _name(self, tags: tuple[Hashable, ...], classes: list[Hashable]) -> None:
+        self._tags, self._classes, self._answers = tags, classes, _answers(classes)
         self._codes = {label: code for code, label in enumerate(classes)}
 
     def _run(self, rows: np.ndarray, codes: np.ndarray) -> np.ndarray:
         predicted = np.empty(len(rows), np.int64)
         done, warned = run_rows(self._forest, rows, codes, predicted)
         while warned:
-            update_regions(self._forest, fuzzy=self._options["regions"] == "fuzzy")
+            update_regions(self._forest, fuzzy=self._options.regions == "fuzzy")
             review(self._forest)
             more, warned = run_rows(self._forest, rows[done:], codes[done:], predicted[done:])
             done += more
         return predicted
-
-    def _decode(self, codes: np.ndarray) -> np.ndarray:
-        classes = self.classes_
-        nothing = np.array([None]) if classes.dtype == object else np.zeros(1, classes.dtype)
-        return np.concatenate([classes, nothing])[codes]
 
 
 def arrange(rows: np.ndarray, names: tuple[Hashable, ...], wanted: tuple[Hashable, ...]) -> np.ndarray:
@@ -237,9 +233,13 @@ def arrange(rows: np.ndarray, names: tuple[Hashable, ...], wanted: tuple[Hashabl
     return padded.take([column.get(name, -1) for name in wanted], axis=1)
 
 
-def _check_range(name: str, value: object, low: int, high: int) -> None:
-    if not isinstance(value, int | np.integer) or not low <= value <= high:
-        raise UserError(f"{name} must be a whole number from {low} to {high}, not {value!r}")
+def _answers(classes: list[Hashable]) -> np.ndarray:
+    """The classes, and last, where UNLABELLED points, the zero of their type."""
+    if len(set(map(type, classes))) == 1 and isinstance(classes[0], str | int | float):
+        typed = np.array(classes)
+        if typed.dtype != object:
+            return np.append(typed, np.zeros(1, typed.dtype))
+    return np.fromiter([*classes, None], object, len(classes) + 1)
 
 
 def _is_label(label: Hashable) -> bool:
@@ -250,7 +250,3 @@ def _is_label(label: Hashable) -> bool:
 
 def _plain(label: Hashable) -> Hashable:
     return label.item() if isinstance(label, np.number | np.bool_ | np.str_) else label
-
-
-def _hashable(saved: Any) -> Hashable:
-    return tuple(map(_hashable, saved)) if isinstance(saved, list) else saved

@@ -1,24 +1,18 @@
 """The arrays that hold a forest. Their shapes are its memory bound: kernels allocate nothing."""
 
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 
-from driftwarden.models.jit import kernel
-
-lean_kernel = partial(kernel, _nrt=False)
-"""A kernel that cannot allocate, and so need not count references to the arrays that it is passed."""
-
 SAMPLE = 256  # the most rows that one split search looks at
 BINS = 16
 VOICES = 3  # the leaves' lasting shares, their recent shares, and the linear model
-NEVER = -(1 << 60)  # a row number
+NO_ROW = -(1 << 60)  # in place of a row number: further back than any window reaches
 
 LEVELS = 25  # bucket sizes in ADWIN's histogram
-MARKS = 16  # kept for each size, as a bucket's end is never more than ten buckets old
+MARKS = 16  # kept for each size: a power of two
 
-ADWIN = np.dtype([("width", "i4"), ("misses", "i4"), ("marks", "i4", (LEVELS, MARKS))])
+ADWIN = np.dtype([("width", "i4"), ("misses", "i4")])
 
 NODE = np.dtype(
     [
@@ -55,7 +49,7 @@ SEAT = np.dtype(
         ("evidence", "f8"),  # of a rise in the tree's misses, at ADWIN's last test
         ("since", "i8"),  # rows since that rise began
         ("warned", "i8"),  # whether a warning stands
-        ("began", "i8"),  # the first row of a tree that is still on trial, or NEVER
+        ("began", "i8"),  # the first row of a tree that is still on trial, or NO_ROW
         ("adwin", ADWIN),
     ]
 )
@@ -82,6 +76,7 @@ CENTRE, VARIANCE, SCALE, COUNT = range(4)  # the rows of `Forest.moments`
 class Forest(NamedTuple):
     head: np.ndarray  # one HEAD
     seats: np.ndarray  # a SEAT for each serving tree
+    marks: np.ndarray  # seats x levels x marks: ADWIN's running counts of misses
     trees: np.ndarray  # a TREE for each place, serving or pooled
     nodes: np.ndarray  # places x max_nodes
     shares: np.ndarray  # places x max_nodes x (lasting, recent) x classes
@@ -105,6 +100,7 @@ def allocate(seats: int, pool: int, max_nodes: int, window: int, features: int, 
     return Forest(
         head=np.zeros(1, HEAD),
         seats=np.zeros(seats, SEAT),
+        marks=np.zeros((seats, LEVELS, MARKS), np.int32),
         trees=np.zeros(places, TREE),
         nodes=np.zeros((places, max_nodes), NODE),
         shares=np.zeros((places, max_nodes, 2, classes), np.float32),
@@ -121,3 +117,8 @@ def allocate(seats: int, pool: int, max_nodes: int, window: int, features: int, 
         integers=np.zeros((5, max(SAMPLE, features, classes, seats)), np.int32),
         counts=np.zeros((classes + 1, BINS + 1), np.int32),
     )
+
+
+def nodes_in_use(forest: Forest) -> np.ndarray:
+    """Places x max_nodes."""
+    return np.arange(forest.nodes.shape[1]) < forest.trees["n_nodes"][:, None]

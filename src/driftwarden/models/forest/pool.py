@@ -4,14 +4,15 @@ import math
 
 import numpy as np
 
-from driftwarden.models.forest.layout import SCALE, Forest, lean_kernel
+from driftwarden.models.forest.layout import SCALE, Forest
 from driftwarden.models.forest.trees import find_leaf
+from driftwarden.models.jit import kernel
 
 RECENT_ROWS = 64  # the bits of a tree's `hits`
 DIVERSITY_WEIGHT = 0.5  # the paper's W
 
 
-@lean_kernel
+@kernel(_nrt=False)
 def count_bits(bits: np.uint64) -> int:
     count = 0
     while bits:
@@ -20,7 +21,7 @@ def count_bits(bits: np.uint64) -> int:
     return count
 
 
-@lean_kernel
+@kernel(_nrt=False)
 def yules_q(first: np.uint64, second: np.uint64) -> float:
     """1 for two trees that miss the same rows, -1 for two that never do (eq. 20).
 
@@ -31,7 +32,7 @@ def yules_q(first: np.uint64, second: np.uint64) -> float:
     return (agree - differ) / (agree + differ)
 
 
-@lean_kernel
+@kernel(_nrt=False)
 def value(forest: Forest, place: int, serving: bool) -> float:
     """A tree's timeliness, and its diversity from the serving or the pooled trees (eqs. 22 to 24)."""
     tree, total, others = forest.trees[place], 0.0, 0
@@ -43,7 +44,7 @@ def value(forest: Forest, place: int, serving: bool) -> float:
     return (1 - DIVERSITY_WEIGHT) * tree["timeliness"] + DIVERSITY_WEIGHT * total / max(others, 1)
 
 
-@lean_kernel
+@kernel(_nrt=False)
 def _timeliness(forest: Forest, place: int) -> float:
     """Falls by `1 - share` for each row since one last fell in the tree's region (eq. 21)."""
     tree, mask, rows = forest.trees[place], len(forest.labels) - 1, forest.head[0]["rows"]
@@ -59,7 +60,7 @@ def _timeliness(forest: Forest, place: int) -> float:
     return timeliness
 
 
-@lean_kernel
+@kernel(_nrt=False)
 def _score(forest: Forest) -> None:
     """Tries each pooled tree on the latest rows, once for all the seats that drift at the same row."""
     head, mask = forest.head[0], len(forest.labels) - 1
@@ -76,7 +77,7 @@ def _score(forest: Forest) -> None:
             tree["hits"], tree["timeliness"] = hits, _timeliness(forest, place)
 
 
-@lean_kernel
+@kernel(_nrt=False)
 def recall(forest: Forest, rival: int, rows: int) -> int:
     """The pooled tree for the latest rows, or -1.
 
@@ -105,7 +106,7 @@ def recall(forest: Forest, rival: int, rows: int) -> int:
     return chosen
 
 
-@lean_kernel
+@kernel(_nrt=False)
 def _commonest(forest: Forest, rows: int) -> int:
     counts, most, now = forest.integers[0], 0, forest.head[0]["rows"]
     for label in range(forest.head[0]["classes"]):
@@ -118,7 +119,7 @@ def _commonest(forest: Forest, rows: int) -> int:
     return most
 
 
-@lean_kernel
+@kernel(_nrt=False)
 def free_place(forest: Forest) -> int:
     """A place for a new tree. A full pool gives up the tree of least value, counting its experience."""
     for place in range(len(forest.trees)):

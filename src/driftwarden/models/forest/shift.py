@@ -6,6 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from driftwarden.models.forest.judge import Judge
+from driftwarden.schemas.stored import stored
 
 ALARM = 14.0  # a log likelihood ratio
 _ODDS = 2.0  # the rise in the odds of a miss that is tested for
@@ -14,6 +15,7 @@ _LONG_RUN = 4  # rows of one label
 _RUN_WEIGHT = 1 / 8
 
 
+@stored()
 class _Class(Struct):
     weight: float = 0.0  # of its rows so far
     rate: float = 0.0  # of misses
@@ -21,6 +23,7 @@ class _Class(Struct):
     run: int = _LONG_RUN + 1  # the length of its previous run
 
 
+@stored()
 class MissSum(Struct):
     """Page's cumulative sum over the misses, each judged by the usual miss rate of its own class.
 
@@ -52,7 +55,9 @@ class MissSum(Struct):
         weight = _RUN_WEIGHT if in_run else 1.0
         own.weight += weight
         own.rate += (missed - own.rate) * 3 * weight / (own.weight + 2 * weight)  # early rows fade
-        if self.classes[predicted].usual == 1 or (in_run and not {label, predicted} <= judge.sure):
+        if self.classes[predicted].usual == 1 or (
+            in_run and not (label in judge.sure and predicted in judge.sure)
+        ):
             return 0.0
         ratio = (_ODDS if missed else 1.0) / (1 + (_ODDS - 1) * own.usual)
         self.evidence = max(0.0, self.evidence + weight * math.log(ratio))

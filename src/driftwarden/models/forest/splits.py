@@ -10,7 +10,8 @@ import math
 
 import numpy as np
 
-from driftwarden.models.forest.layout import BINS, Forest, lean_kernel
+from driftwarden.models.forest.layout import BINS, Forest
+from driftwarden.models.jit import kernel
 
 _BOUND = 1.3  # what a cut must gain, in the units of `_best_cut`, if one feature is tried
 _PROMISING = 0.7  # of the bound: a first cut that gains this much gets a second look
@@ -19,14 +20,14 @@ _CLASSES, _BIN, _FEATURES, _RENUMBERED = range(1, 5)
 _COLUMN, _PIVOTS, _LOW, _HIGH = range(4)  # rows of `Forest.reals`
 
 
-@lean_kernel
+@kernel(_nrt=False)
 def draw(head: np.void, below: int) -> int:
     """A random number in range(below), from the top half of a 64-bit congruential generator."""
     head["random"] = head["random"] * np.uint64(6364136223846793005) + np.uint64(1442695040888963407)
     return np.int64(head["random"] >> np.uint64(32)) * below >> 32
 
 
-@lean_kernel
+@kernel(_nrt=False)
 def best_split(forest: Forest, n: int) -> tuple[int, float]:
     """The feature and threshold for `n` gathered rows. The feature is -1 if none passes the bound."""
     head, features = forest.head[0], forest.integers[_FEATURES]
@@ -73,7 +74,7 @@ def best_split(forest: Forest, n: int) -> tuple[int, float]:
     return chosen, middle if middle < high else low
 
 
-@lean_kernel
+@kernel(_nrt=False)
 def _renumber(forest: Forest, n: int) -> int:
     """Numbers the classes among the rows from 0, as a leaf holds few of them, and counts them."""
     renumbered, found = forest.integers[_RENUMBERED], 0
@@ -88,7 +89,7 @@ def _renumber(forest: Forest, n: int) -> int:
     return found
 
 
-@lean_kernel
+@kernel(_nrt=False)
 def _varying(forest: Forest, n: int) -> int:
     """Lists the features that differ among a sample of the rows, and counts them."""
     low, high, width = forest.reals[_LOW], forest.reals[_HIGH], forest.values.shape[1]
@@ -107,7 +108,7 @@ def _varying(forest: Forest, n: int) -> int:
     return found
 
 
-@lean_kernel
+@kernel(_nrt=False)
 def _load(forest: Forest, n: int, feature: int) -> None:
     for row in range(n):
         forest.reals[_COLUMN, row] = forest.values[
@@ -115,7 +116,7 @@ def _load(forest: Forest, n: int, feature: int) -> None:
         ]
 
 
-@lean_kernel
+@kernel(_nrt=False)
 def _best_cut(forest: Forest, n: int, classes: int, n_pivots: int) -> tuple[float, int]:
     """The greatest fall in Gini impurity, times the rows, and the last bin left of that cut.
 
@@ -161,7 +162,7 @@ def _best_cut(forest: Forest, n: int, classes: int, n_pivots: int) -> tuple[floa
     return best, cut
 
 
-@lean_kernel
+@kernel(_nrt=False)
 def _around(forest: Forest, n_pivots: int, cut: int) -> tuple[float, float]:
     """The pivots on either side of the one at the cut."""
     pivots, low, high = forest.reals[_PIVOTS], np.float32(-np.inf), np.float32(np.inf)

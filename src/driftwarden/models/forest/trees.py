@@ -9,8 +9,10 @@ reached it, which a split hands on to its children. Only a split search reads th
 
 import numpy as np
 
-from driftwarden.models.forest.layout import NEVER, SAMPLE, Forest, lean_kernel
+from driftwarden.models.forest.layout import NO_ROW, SAMPLE, Forest
 from driftwarden.models.forest.splits import POSITIONS, best_split, draw
+from driftwarden.models.jit import kernel
+from driftwarden.schemas.stored import require
 
 LASTING, RECENT = 0, 1
 _LASTING_ROWS = 200  # that a leaf's lasting shares average over
@@ -22,12 +24,12 @@ _COMMON_TO_RARE = 4  # the ratio that thinning aims at
 _SKIPPED = 10  # a tree leaves out one row in so many, so that the trees differ
 
 
-@lean_kernel(inline="always")
+@kernel(_nrt=False, inline="always")
 def goes_right(node: np.void, value: float) -> bool:
     return (value > node["threshold"]) | ((value != value) & (node["missing_right"] != 0))
 
 
-@lean_kernel
+@kernel(_nrt=False)
 def find_leaf(nodes: np.ndarray, values: np.ndarray) -> int:
     at = np.uint32(0)
     while nodes[at]["child"]:
@@ -36,7 +38,7 @@ def find_leaf(nodes: np.ndarray, values: np.ndarray) -> int:
     return np.int64(at)
 
 
-@lean_kernel
+@kernel(_nrt=False)
 def find_leaves(forest: Forest) -> None:
     """Sends `forest.row` down all serving trees a level at a time, so that their memory reads overlap."""
     descending, count = forest.integers[0], len(forest.seats)
@@ -55,7 +57,7 @@ def find_leaves(forest: Forest) -> None:
         count = np.int64(remaining)
 
 
-@lean_kernel
+@kernel(_nrt=False)
 def plant(forest: Forest, place: int) -> None:
     """Starts a tree of one empty leaf."""
     tree = forest.trees[place]
@@ -65,7 +67,7 @@ def plant(forest: Forest, place: int) -> None:
         forest.shares[place, 0, LASTING, label] = forest.shares[place, 0, RECENT, label] = 0
 
 
-@lean_kernel(forceinline=True)
+@kernel(_nrt=False, forceinline=True)
 def learn(forest: Forest, seat: int, leaf: int, row: int) -> bool:
     """Teaches a seat's tree a row of the window, which reached `leaf`. Says whether the tree missed it."""
     place, position = forest.seats[seat]["tree"], row & (len(forest.labels) - 1)
@@ -83,7 +85,7 @@ def learn(forest: Forest, seat: int, leaf: int, row: int) -> bool:
     return missed
 
 
-@lean_kernel(forceinline=True)
+@kernel(_nrt=False, forceinline=True)
 def _absorb(forest: Forest, seat: int, place: int, leaf: int, row: int) -> None:
     """Adds a row to a leaf's chain and class shares."""
     position = row & (len(forest.labels) - 1)
@@ -104,15 +106,15 @@ def _absorb(forest: Forest, seat: int, place: int, leaf: int, row: int) -> None:
         node["best"] = label
 
 
-@lean_kernel
+@kernel(_nrt=False)
 def _clear(forest: Forest, place: int, leaf: int) -> None:
     node = forest.nodes[place, leaf]
     node["child"] = node["feature"] = node["missing_right"] = node["best"] = node["misses"] = 0
     node["threshold"] = node["weight"] = 0.0
-    node["patience"], node["newest"] = _FIRST_PATIENCE, NEVER
+    node["patience"], node["newest"] = _FIRST_PATIENCE, NO_ROW
 
 
-@lean_kernel
+@kernel(_nrt=False)
 def _try_split(forest: Forest, seat: int, leaf: int, now: int) -> None:
     place = forest.seats[seat]["tree"]
     node = forest.nodes[place, leaf]
@@ -133,7 +135,7 @@ def _try_split(forest: Forest, seat: int, leaf: int, now: int) -> None:
         _split(forest, seat, leaf, feature, threshold, n, now)
 
 
-@lean_kernel
+@kernel(_nrt=False)
 def _gather(forest: Forest, seat: int, row: int, common: int, thinning: int) -> int:
     """Lists a leaf's rows from `row` back, passing over `thinning` of the common class for each one taken."""
     positions, mask = forest.integers[POSITIONS], len(forest.labels) - 1
@@ -150,7 +152,7 @@ def _gather(forest: Forest, seat: int, row: int, common: int, thinning: int) -> 
     return n
 
 
-@lean_kernel
+@kernel(_nrt=False)
 def _split(forest: Forest, seat: int, leaf: int, feature: int, threshold: float, n: int, now: int) -> None:
     """Gives a leaf two children, which learn its `n` gathered rows. Missing values go with the majority."""
     place, mask = forest.seats[seat]["tree"], len(forest.labels) - 1
@@ -173,10 +175,21 @@ def _split(forest: Forest, seat: int, leaf: int, feature: int, threshold: float,
         _absorb(forest, seat, place, child, now - ((now - positions[index]) & mask))
 
 
-@lean_kernel
+@kernel(_nrt=False)
 def replay(forest: Forest, seat: int, start: int) -> None:
     """Teaches a seat's tree the rows of the window from `start` on, without those that are noise."""
     nodes, mask = forest.nodes[forest.seats[seat]["tree"]], len(forest.labels) - 1
     for row in range(start, forest.head[0]["rows"]):
         if forest.labels[row & mask] >= 0:
             learn(forest, seat, find_leaf(nodes, forest.values[row & mask]), row)
+
+
+def check_trees(nodes: np.ndarray, sizes: np.ndarray, features: int, classes: int) -> None:
+    """For trees laid end to end: each path leads down to a leaf, by real features, to a real class."""
+    require(np.all(sizes >= 0) and sizes.sum() == len(nodes), "the trees' sizes do not add up")
+    child, feature, best = nodes["child"], nodes["feature"], nodes["best"]
+    own = np.arange(len(nodes)) - np.repeat(np.cumsum(sizes) - sizes, sizes)
+    downward = (child > own) & (child < np.repeat(sizes, sizes) - 1)
+    require(np.all((child == 0) | (downward & (features > 0))), "a node points outside its tree")
+    require(np.all((feature >= 0) & (feature < max(features, 1))), "a node has no known feature")
+    require(np.all((best >= 0) & (best < classes)), "a node has no known class")

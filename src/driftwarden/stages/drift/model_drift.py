@@ -14,8 +14,7 @@ from driftwarden.models.forest.judge import Judge
 from driftwarden.models.forest.shift import ALARM, MissSum, fit_rise
 from driftwarden.schemas.outputs import Alert, DriftType
 from driftwarden.schemas.records import Rows
-from driftwarden.schemas.state import State
-from driftwarden.schemas.stored import from_state, to_state
+from driftwarden.schemas.stored import State, from_state, to_state
 from driftwarden.schemas.times import to_datetime
 from driftwarden.stages.alerting.episodes import EpisodeAlerts, EpisodeState
 
@@ -205,8 +204,8 @@ class ModelDrift:
         return {
             "forest": self._forest.state(),
             "labels": list(self._codes),
-            "concepts": [[past.judge.state(), past.miss_rate, past.last_seen] for past in self._concepts],
-            "copies": [copy.state() for copy in self._copies],
+            "concepts": [[to_state(past.judge), past.miss_rate, past.last_seen] for past in self._concepts],
+            "copies": [to_state(copy) for copy in self._copies],
             "sum": msgspec.to_builtins(self._sum),
             "progress": msgspec.to_builtins(self._progress),
             "open": msgspec.to_builtins(self._open),
@@ -216,11 +215,8 @@ class ModelDrift:
     def restore(self, state: State) -> None:
         self._forest = CDMPClassifier.from_state(state["forest"])
         self._codes = {label: code for code, label in enumerate(state["labels"])}
-        shape = len(self._forest.tags), len(self._codes)
-        self._concepts = [
-            _Concept(Judge.from_state(judge, *shape), *rest) for judge, *rest in state["concepts"]
-        ]
-        self._copies = [Judge.from_state(copy, *shape) for copy in state["copies"]]
+        self._concepts = [_Concept(from_state(Judge, judge), *rest) for judge, *rest in state["concepts"]]
+        self._copies = [from_state(Judge, copy) for copy in state["copies"]]
         self._sum = msgspec.convert(state["sum"], MissSum)
         self._progress = msgspec.convert(state["progress"], _Progress)
         self._open = state["open"] and msgspec.convert(state["open"], _Episode)
