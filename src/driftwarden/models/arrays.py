@@ -1,38 +1,55 @@
-"""Checks the rows and times that callers give the detector, and puts them in the form that kernels take."""
+"""The one way from arrays and data frames to rows, names and times, and the binding of columns by name."""
 
+from collections import Counter
+from collections.abc import Hashable, Sequence
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
 
 from driftwarden.errors import UserError
-from driftwarden.models.residuals import HUGE
 
+Names = tuple[Hashable, ...]
 _NO_TIMES = np.empty(0, np.int64)
 
 
 def column_names(table: Any) -> tuple[Any, ...]:
     """A data frame's column names; nothing for an array."""
-    return tuple(name if isinstance(name, int) else str(name) for name in getattr(table, "columns", ()))
+    return tuple(getattr(table, "columns", ()))
 
 
-def as_rows(table: Any, tags: tuple[Any, ...]) -> np.ndarray:
-    """Rows x tags. A data frame binds by name: a tag it lacks is missing; other columns are ignored."""
-    names = () if type(table) is np.ndarray else column_names(table)
+def require_distinct(names: Names) -> None:
+    if twice := [name for name, count in Counter(names).items() if count > 1]:
+        raise UserError(f"the tag {twice[0]!r} is given twice")
+
+
+def as_rows(table: Any, width: int | None = None, *, flat: bool = False) -> np.ndarray:
+    """Rows x tags as kernels take them, which may be the caller's own array.
+
+    With `flat`, a plain sequence is one row if it is as long as a row, and otherwise one tag.
+    """
     try:
-        if names and names != tags and (set(names) & set(tags) or isinstance(tags[0], str)):
-            table = _bound(table, names, tags)
-        elif hasattr(table, "iloc"):
-            table = table.to_numpy(np.float64, na_value=np.nan)
-        rows = np.ascontiguousarray(table, np.float64)
+        numbers = table.to_numpy(np.float64, na_value=np.nan) if hasattr(table, "iloc") else table
+        rows = np.ascontiguousarray(numbers, np.float64)
     except (TypeError, ValueError) as error:
-        raise UserError(f"rows must hold numbers only: {error}") from error
-    if rows.ndim == 1:
-        rows = rows.reshape(-1, len(tags)) if len(rows) in (0, len(tags)) and tags else rows[:, None]
-    if rows.ndim != 2 or not rows.shape[1] or (tags and rows.shape[1] != len(tags)):
-        raise UserError(
-            f"expected rows x {len(tags) or 'any number of'} tags, not the shape {np.shape(table)}"
-        )
+        raise UserError(f"rows must hold numbers only, with NaN for a missing one: {error}") from error
+    if flat and rows.ndim == 1:
+        rows = rows.reshape(-1, width if width and len(rows) in (0, width) else 1)
+    if rows.ndim != 2 or width not in (None, rows.shape[1]):
+        tags = "tags" if width is None else f"{width} tags"
+        raise UserError(f"expected rows x {tags}, not the shape {np.shape(table)}")
     return rows if rows.flags.writeable else rows.copy()  # a read-only array would be compiled for anew
+
+
+def frame_rows(frame: Any, names: Names, tags: Names) -> np.ndarray:
+    """The tags of a data frame whose columns go by these names. Other columns need not hold numbers."""
+    if names == tags:
+        return as_rows(frame, len(tags))
+    columns = dict(zip(names, frame.columns, strict=True))
+    present = tuple(tag for tag in tags if tag in columns)
+    if not present:
+        raise UserError(f"no column is named as a tag of the model, such as {tags[0]!r}")
+    return bind(as_rows(frame[[columns[tag] for tag in present]], len(present)), present, tags)
 
 
 def as_times(times: Any, n_rows: int) -> np.ndarray:
@@ -47,21 +64,25 @@ def as_times(times: Any, n_rows: int) -> np.ndarray:
     return np.array(times, np.int64)
 
 
-def rows_needed(n_tags: int) -> int:
-    """The shortest baseline. So few rows give wide limits: several hundred are better."""
-    return 32 + 4 * (n_tags - 1).bit_length()
+def bind(values: np.ndarray, names: Names, wanted: Names) -> np.ndarray:
+    """The wanted columns of values whose columns have these names, with NaN for one that is absent."""
+    return values if names == wanted else take_columns(values, _remembered_columns(wanted, names))
 
 
-def rows_with_values(rows: np.ndarray) -> int:
-    return int((np.abs(rows) < HUGE).any(axis=1).sum())
+def columns_of(wanted: Sequence[object], given: Sequence[object]) -> np.ndarray:
+    """Where each wanted name is among the given ones, or -1."""
+    places = {name: place for place, name in enumerate(given)}
+    return np.array([places.get(name, -1) for name in wanted], np.int64)
 
 
-def _bound(frame: Any, names: tuple[Any, ...], tags: tuple[Any, ...]) -> np.ndarray:
-    columns = dict(zip(names, frame.columns, strict=True))
-    if not any(tag in columns for tag in tags):
-        raise UserError(f"no column is named as a tag of the baseline, such as {tags[0]!r}")
-    rows = np.full((len(frame), len(tags)), np.nan)
-    for j, tag in enumerate(tags):
-        if tag in columns:
-            rows[:, j] = np.asarray(frame[columns[tag]], np.float64)
-    return rows
+_remembered_columns = lru_cache(maxsize=1024)(columns_of)
+
+
+def take_columns(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
+    """A C-ordered copy of these columns, with NaN for -1."""
+    if not values.shape[1]:
+        return np.full((len(values), len(columns)), np.nan, values.dtype)
+    taken, absent = values.take(columns, axis=1), (columns < 0).nonzero()[0]
+    if len(absent):
+        taken[:, absent] = np.nan
+    return taken

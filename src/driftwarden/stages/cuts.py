@@ -1,10 +1,9 @@
 """Cutting `Rows`, and binding their tags by name."""
 
-from functools import lru_cache
-
 import numpy as np
 from msgspec.structs import replace
 
+from driftwarden.models.arrays import bind
 from driftwarden.schemas.records import Record, Rows
 
 
@@ -39,20 +38,7 @@ def interleave(rows: Rows, alerts: list[Record], times: list[int]) -> list[Recor
 
 def select(rows: Rows, tags: tuple[str, ...]) -> np.ndarray:
     """The values of these tags, with NaN for one that the rows do not have."""
-    if rows.tags == tags:
-        return rows.values
-    columns, absent = _columns(rows.tags, tags)
-    values = rows.values.take(columns, axis=1)
-    if len(absent):
-        values[:, absent] = np.nan
-    return values
-
-
-@lru_cache(maxsize=1024)
-def _columns(present: tuple[str, ...], wanted: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
-    column_of = {tag: column for column, tag in enumerate(present)}
-    columns = np.array([column_of.get(tag, -1) for tag in wanted], np.intp)
-    return columns, np.flatnonzero(columns < 0)
+    return bind(rows.values, rows.tags, tags)
 
 
 def with_label(rows: Rows, label: str) -> Rows:

@@ -1,6 +1,6 @@
 import numpy as np
 
-from driftwarden.models.cdmp.concepts import ConceptPool
+from driftwarden.models.cdmp.concepts import new_pool
 
 
 def shift(tag, size=3.0):
@@ -10,7 +10,7 @@ def shift(tag, size=3.0):
 
 
 def test_a_step_must_match_in_direction_and_size_and_a_ramp_only_a_ramp():
-    pool = ConceptPool(4, 4)
+    pool = new_pool(4, 4)
     step, ramp = pool.add(shift(0)), pool.add(shift(1))
     pool.follow(ramp, shift(1, 9), abrupt=False)
     assert [pool.recognise(shift(0, size), abrupt=True) for size in (4, -3, 30)] == [step, None, None]
@@ -18,14 +18,14 @@ def test_a_step_must_match_in_direction_and_size_and_a_ramp_only_a_ramp():
 
 
 def test_a_concept_that_swings_is_known_with_either_sign():
-    pool = ConceptPool(4, 4)
+    pool = new_pool(4, 4)
     concept = pool.add(shift(2))
     pool.follow(concept, shift(2, -3), abrupt=True)
     assert pool.swings(concept) and pool.recognise(shift(2, 12), abrupt=True) == concept
 
 
 def test_a_full_pool_forgets_the_concept_that_has_been_away_longest():
-    pool = ConceptPool(2, 4)
+    pool = new_pool(2, 4)
     first, second = pool.add(shift(0)), pool.add(shift(1))
     pool.see(second, 10, None)
     pool.see(first, 20, 5)

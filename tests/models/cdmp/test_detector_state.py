@@ -6,14 +6,16 @@ import numpy as np
 import pytest
 
 from driftwarden.errors import StateError, UserError
+from driftwarden.models.cdmp import calibration, episode, history
 from driftwarden.models.cdmp.detector import CDMPDetector
+from driftwarden.models.cdmp.stream import DetectorState
 from driftwarden.schemas.state import pack, unpack
 from driftwarden.schemas.times import SECOND
 from tests.models.signals import correlated, held
 
 
 def restored(detector):
-    return CDMPDetector.from_state(unpack("detector", pack("detector", detector.state())))
+    return CDMPDetector.resume(unpack("detector", pack("detector", detector.stored), DetectorState))
 
 
 def drifted(seed=0):
@@ -110,6 +112,59 @@ def test_memory_is_bounded_and_the_baseline_outlives_many_accepts():
     assert detector.process(healthy[6000:7000]).events == []
 
 
+def test_two_streams_share_one_baseline():
+    first, healthy, new = drifted()
+    baseline, fitted = first.baseline, pack("baseline", first.baseline)
+    second, alone = CDMPDetector.from_baseline(baseline), drifted()[0]
+    rows = np.vstack([healthy[:300], new[300:700], healthy[700:1000]])
+    events = []
+    for start in range(0, 1000, 50):
+        first.process(new[start : start + 50])
+        events += second.process(rows[start : start + 50]).events
+    assert first.baseline is second.baseline is baseline
+    assert events and events == alone.process(rows).events
+
+    first.accept()
+    assert first.baseline is not baseline and second.baseline is baseline
+    assert pack("baseline", baseline) == fitted
+    assert second.process(new[1000:1200]).active[30:].all()
+    assert CDMPDetector.from_baseline(first.baseline).process(new[1000:1200]).events == []
+
+
+def test_the_open_episode_is_its_latest_event():
+    detector, healthy, new = drifted()
+    assert detector.episode is None
+    assert detector.process(new[:20]).events[-1] == detector.episode
+    assert detector.process(new[20:500]).events[-1] == detector.episode == restored(detector).episode
+    detector.accept()
+    assert detector.episode is None
+    assert detector.undo_accept() == [detector.episode]
+    detector.process(healthy[500:900])
+    assert detector.episode is None
+
+
+def test_a_detector_from_a_state_goes_its_own_way():
+    detector, _, new = drifted()
+    before = pack("detector", detector.stored)
+    assert CDMPDetector.from_state(detector.state()).process(new[:200]).events
+    assert pack("detector", detector.stored) == before
+
+
+def test_a_state_carries_on_when_the_sizes_of_new_arrays_have_changed(monkeypatch):
+    def rest(detector):
+        events = detector.process(new[100:900]).events + detector.accept()
+        return events + detector.process(np.vstack([healthy[900:1500], -new[1500:1800]])).events
+
+    detector, healthy, new = drifted()
+    detector.process(new[:100])
+    expected = rest(restored(detector))
+    for name, size in {"RECENT": 500, "BLOCK": 20, "BLOCKS": 30}.items():
+        monkeypatch.setattr(history, name, size)
+    monkeypatch.setattr(episode, "POOL", 5)
+    monkeypatch.setattr(calibration, "MEMBERS", 80)
+    assert len(expected) > 2 and rest(restored(detector)) == expected
+
+
 def test_the_state_at_52_tags_is_small():
     assert len(pack("detector", CDMPDetector().fit(correlated(0, 5000, 52)).state())) < 250_000
 
@@ -141,18 +196,19 @@ def test_batches_and_restores_change_nothing(cuts):
 @pytest.mark.parametrize(
     "damage",
     [
-        lambda state: state.pop("history"),
-        lambda state: state["tags"].pop(),
-        lambda state: state["accepted"][0]["slot"].fill(6),
-        lambda state: state["accepted"][6]["members"].fill(65),
-        lambda state: state["history"][0]["mode"].fill(1),
-        lambda state: state["history"][0]["open"].fill(1),
-        lambda state: state["episodes"].update(latest={"state": "lost"}),
-        lambda state: state["chart"].__setitem__(1, np.zeros(3)),
+        lambda baseline, stream: stream.pop("history"),
+        lambda baseline, stream: baseline["tags"].pop(),
+        lambda baseline, stream: baseline["accepted"]["tags"]["slot"].fill(6),
+        lambda baseline, stream: baseline["accepted"]["head"]["members"].fill(65),
+        lambda baseline, stream: baseline["chart"].update(axes=np.zeros(3)),
+        lambda baseline, stream: stream["history"]["course"]["mode"].fill(1),
+        lambda baseline, stream: stream["history"]["course"]["block"].fill(0),
+        lambda baseline, stream: stream["history"].update(inputs=np.zeros((1, 1, 3, 2), np.float32)),
+        lambda baseline, stream: stream["episode"].update(latest={"state": "lost"}),
     ],
 )
 def test_a_damaged_state_is_refused(damage):
     state = drifted()[0].state()
-    damage(state)
+    damage(state["baseline"], state["stream"])
     with pytest.raises(StateError, match="damaged"):
         CDMPDetector.from_state(state)

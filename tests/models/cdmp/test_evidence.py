@@ -2,17 +2,17 @@ import numpy as np
 import pytest
 
 from driftwarden.models.cdmp import evidence as module
-from driftwarden.models.cdmp.evidence import AXES, GAUGE, RATES, VIEWS, WATCH, Evidence
-from driftwarden.models.residuals import FRESH, HELD, READING
+from driftwarden.models.cdmp.evidence import AXES, BORDER, LIMIT, RATES, VIEWS, new_evidence
+from driftwarden.models.residuals import FRESH, HELD, READING, Trace
 
 
 def weighed(kinds, levels, residuals, limit):
     """The views and shares after each row."""
     rows, tags = levels.shape
-    evidence = Evidence(np.zeros(tags, WATCH), np.zeros(1, GAUGE))
-    evidence.watches["limits"], evidence.gauge["joint_limit"] = limit, 1
+    evidence = new_evidence(np.zeros(tags, LIMIT), np.zeros(1, BORDER))
+    evidence.limits["limits"], evidence.border["joint_limit"] = limit, 1
     views, shares = np.zeros((VIEWS, rows, tags), np.float32), np.zeros((rows, AXES), np.float32)
-    trace = kinds.astype(np.int8), levels.astype(np.float32), residuals.astype(np.float32)
+    trace = Trace(kinds.astype(np.int8), levels.astype(np.float32), residuals.astype(np.float32))
     module.replay(evidence, np.zeros(tags, READING), trace, views, shares)
     return views, shares
 

@@ -3,7 +3,6 @@ from functools import reduce
 import numpy as np
 import pytest
 
-from driftwarden.errors import StateError
 from driftwarden.models.cdmp import regions
 from driftwarden.models.cdmp.regions import OUTSIDE
 
@@ -94,7 +93,7 @@ def test_the_number_of_regions_is_bounded():
 
 def test_a_restored_set_is_checked():
     space, _ = built(blobs(6, [30, 30])[0])
-    assert regions.restore(list(space), space).members.tobytes() == space.members.tobytes()
+    regions.check(space.head, space.regions, space.members)
     space.members["region"][0] = 99
-    with pytest.raises(StateError):
-        regions.restore(list(space), space)
+    with pytest.raises(ValueError, match="points outside itself"):
+        regions.check(space.head, space.regions, space.members)

@@ -227,14 +227,14 @@ def test_rivers_calls_before_any_label():
 @pytest.mark.parametrize(
     ("X", "y", "message"),
     [
-        ([[1, 2]], ["a"], "expected 3 features"),
-        ([1, 2, 3], ["a"], "rows x features"),
-        ([[1, 2, "high"]], ["a"], "must be numbers"),
+        ([[1, 2]], ["a"], "rows x 3 tags"),
+        ([1, 2, 3], ["a"], r"not the shape \(3,\)"),
+        ([[1, 2, "high"]], ["a"], "numbers only"),
         ([[1, 2, 3]], ["a", "b"], "1 rows, but y has 2"),
         ([[1, 2, 3]], [["a"]], "hashable"),
         (uniform(300), range(300), "256 classes"),
-        (pd.DataFrame([[1, 2, 3]], columns=list("abc")), ["a"], "none of X's columns"),
-        (pd.DataFrame([[1, 2, 3]], columns=[0, 1, 1]), ["a"], "same name"),
+        (pd.DataFrame([[1, 2, 3]], columns=list("abc")), ["a"], "no column is named"),
+        (pd.DataFrame([[1, 2, 3]], columns=[0, 1, 1]), ["a"], "1 is given twice"),
     ],
 )
 def test_bad_input_is_refused_and_changes_nothing(X, y, message):

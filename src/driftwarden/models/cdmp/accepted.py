@@ -4,33 +4,46 @@ Each has its own model of healthy running, limits and regions. They are stacked,
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from driftwarden.errors import StateError
 from driftwarden.models.cdmp import regions
-from driftwarden.models.cdmp.calibration import calibrate, empty_regions
-from driftwarden.models.cdmp.evidence import GAUGE, LEVEL, SLOW_LEVEL, WATCH
+from driftwarden.models.cdmp.calibration import calibrate
+from driftwarden.models.cdmp.evidence import AXES, BORDER, LEVEL, LIMIT, SLOW_LEVEL
+from driftwarden.models.cdmp.regions import HEAD, MEMBER, REGION
 from driftwarden.models.healthy import fit_healthy
-from driftwarden.models.residuals import HealthyModel, new_memory, restore_memory, restore_model
-from driftwarden.schemas.state import checked
+from driftwarden.models.residuals import HUGE, TAG, HealthyModel
+from driftwarden.schemas.stored import Array, require, stored
 
 
+@stored()
 class Accepted(NamedTuple):
-    """The arrays of a HealthyModel, a Memory, an Evidence and a RegionSet. The first axis is the concept."""
+    """For each concept: a `HealthyModel`, its limits, and a `RegionSet` without its work space."""
 
-    tags: np.ndarray
-    weights: np.ndarray
-    readings: np.ndarray
-    inputs: np.ndarray
-    watches: np.ndarray
-    gauge: np.ndarray
-    head: np.ndarray
-    regions: np.ndarray
-    members: np.ndarray
-    points: np.ndarray
-    squares: np.ndarray
+    tags: Annotated[np.ndarray, Array(TAG, "concepts", "n_tags")]
+    weights: Annotated[np.ndarray, Array(np.float32, "concepts", None, "inputs", "inputs")]
+    limits: Annotated[np.ndarray, Array(LIMIT, "concepts", "n_tags")]
+    border: Annotated[np.ndarray, Array(BORDER, "concepts", 1)]
+    head: Annotated[np.ndarray, Array(HEAD, "concepts", 1)]
+    regions: Annotated[np.ndarray, Array(REGION, "concepts", None)]
+    members: Annotated[np.ndarray, Array(MEMBER, "concepts", "capacity")]
+    points: Annotated[np.ndarray, Array(np.float32, "concepts", AXES, "capacity")]
+
+    def check(self) -> None:
+        require(self.tags.size and self.members.size, "there is no accepted concept")
+        for concept in range(len(self.tags)):
+            model_of(self, concept).check()
+        regions.check(self.head, self.regions, self.members)
+
+
+def rows_needed(n_tags: int) -> int:
+    """The shortest baseline. So few rows give wide limits: several hundred are better."""
+    return 32 + 4 * (n_tags - 1).bit_length()
+
+
+def rows_with_values(rows: np.ndarray) -> int:
+    return int((np.abs(rows) < HUGE).any(axis=1).sum())
 
 
 def learn(
@@ -38,13 +51,25 @@ def learn(
 ) -> Accepted:
     """One concept, from rows that all belong to it."""
     model, held_out = fit_healthy(rows, follows, constant_scale)
-    evidence, space = calibrate(held_out, budget_rows, fuzzy)
-    return Accepted(*(array[None] for array in (*model, *new_memory(rows.shape[1]), *evidence, *space)))
+    limits, border, space = calibrate(held_out, budget_rows, fuzzy)
+    one = Accepted(
+        model.tags, model.weights, limits, border, space.head, space.regions, space.members, space.points
+    )
+    return Accepted(*(array[None] for array in one))
 
 
 def joined(parts: Sequence[Accepted]) -> Accepted:
-    # The view keeps each dtype the same object, which numba needs to dispatch quickly.
-    return Accepted(*(np.concatenate(arrays).view(arrays[0].dtype) for arrays in zip(*parts, strict=True)))
+    return Accepted(*map(_stacked, zip(*parts, strict=True)))
+
+
+def _stacked(arrays: Sequence[np.ndarray]) -> np.ndarray:
+    """Padded to the largest, as a stored concept may have other room for regions than a new one."""
+    shape = np.max([array.shape[1:] for array in arrays], axis=0)
+    stack, start = np.zeros((sum(map(len, arrays)), *shape), arrays[0].dtype), 0
+    for array in arrays:
+        stack[start : start + len(array), *map(slice, array.shape[1:])] = array
+        start += len(array)
+    return stack
 
 
 def without(accepted: Accepted, concept: int) -> Accepted:
@@ -61,37 +86,20 @@ def inherit(new: Accepted, accepted: Accepted, concept: int) -> None:
     Its levels may range as far and hold as long, but one caught on a ramp gets no room to go on. A tag that
     was masked keeps its earlier level.
     """
-    tags, watches = new.tags[0], new.watches[0]
-    old_tags, old_watches = accepted.tags[concept], accepted.watches[concept]
+    tags, limits = new.tags[0], new.limits[0]
+    old_tags, old_limits = accepted.tags[concept], accepted.limits[concept]
     masked = np.isnan(tags["centre"])
     for field in ("centre", "scale", "jump"):
         tags[field][masked] = old_tags[field][masked]
     tags["hold"] = np.maximum(tags["hold"], old_tags["hold"])
     ratio = np.nan_to_num(old_tags["scale"] / tags["scale"]).clip(0, 1e3) * np.isfinite(old_tags["centre"])
     for view in (LEVEL, SLOW_LEVEL):
-        own = np.minimum(watches["limits"][:, view], 2 * watches["far"])
-        watches["limits"][:, view] = np.maximum(own, old_watches["limits"][:, view] * ratio)
-    watches["far"] = np.maximum(watches["far"], old_watches["far"] * ratio)
+        own = np.minimum(limits["limits"][:, view], 2 * limits["far"])
+        limits["limits"][:, view] = np.maximum(own, old_limits["limits"][:, view] * ratio)
+    limits["far"] = np.maximum(limits["far"], old_limits["far"] * ratio)
 
 
 def band(accepted: Accepted, reach: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
     """Per tag, the lowest and highest value within `reach` standard deviations of any concept."""
     centres, reach = accepted.tags["centre"], accepted.tags["scale"] * reach
     return np.fmin.reduce(centres - reach), np.fmax.reduce(centres + reach)
-
-
-def restore(saved: list[np.ndarray], n_tags: int) -> Accepted:
-    found = Accepted(*saved)
-    if not len(found.tags) or any(len(array) != len(found.tags) for array in found):
-        raise StateError("the saved state is damaged: the accepted concepts are incomplete")
-    concepts = []
-    for arrays in map(list, zip(*found, strict=True)):
-        parts = (
-            *restore_model(arrays[:2], n_tags),
-            *restore_memory(arrays[2:4], n_tags),
-            checked(arrays[4], WATCH, n_tags),
-            checked(arrays[5], GAUGE, 1),
-            *regions.restore(arrays[6:], empty_regions()),
-        )
-        concepts.append(Accepted(*(array[None] for array in parts)))
-    return joined(concepts)

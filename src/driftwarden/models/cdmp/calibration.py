@@ -7,25 +7,25 @@ import numpy as np
 from driftwarden.models.cdmp import regions
 from driftwarden.models.cdmp.evidence import (
     AXES,
+    BORDER,
     CLIP,
     FAST,
-    GAUGE,
     JOINT,
     LEVEL,
+    LIMIT,
     RATES,
     SLOW,
     SLOW_LEVEL,
     SLOW_SPREAD,
     SPREAD,
     VIEWS,
-    WATCH,
-    Evidence,
+    new_evidence,
     replay,
 )
 from driftwarden.models.healthy import SLOW_WAVES, slow_variance, without_glitches
 from driftwarden.models.residuals import FRESH, READING, Trace
 
-_MEMBERS = 64
+MEMBERS = 64
 _MOST_SAMPLES = 4000
 _BLOCKS = 8
 _WHITE = RATES / (2 - RATES)  # each view's share of white noise's variance
@@ -39,23 +39,18 @@ _JOINT_SLACK = 1.5  # the tags' errors of calibration add up
 _BORDER_SLACK = 1.1  # healthy swings move several axes at once
 
 
-def empty_regions(fuzzy: bool = True) -> regions.RegionSet:
-    """A row is inside up to one unit of the evidence space from a member."""
-    return regions.allocate(AXES, _MEMBERS, 8, width=1 / regions.REACH, fuzzy=fuzzy)
-
-
-def calibrate(held_out: Trace, budget_rows: float, fuzzy: bool) -> tuple[Evidence, regions.RegionSet]:
-    """Limits and regions that healthy running should leave at most once in `budget_rows`."""
-    evidence = Evidence(np.zeros(held_out.levels.shape[1], WATCH), np.zeros(1, GAUGE))
-    watches, gauge = evidence.watches, evidence.gauge[0]
-    gauge["joint_limit"] = 1
+def calibrate(
+    held_out: Trace, budget_rows: float, fuzzy: bool
+) -> tuple[np.ndarray, np.ndarray, regions.RegionSet]:
+    """The tags' limits, the border and the regions that healthy running leaves once in `budget_rows`."""
+    tags, border = np.zeros(held_out.levels.shape[1], LIMIT), np.zeros(1, BORDER)
+    border["joint_limit"] = 1
     heaviness = _heaviness(held_out)
-    _set_tag_limits(evidence, held_out, heaviness, budget_rows)
-    _, shares = _replay(evidence, held_out)
-    gauge["joint_limit"] = _joint_limit(shares[:, JOINT], len(watches), np.median(heaviness), budget_rows)
-    shares[:, JOINT] /= np.sqrt(gauge["joint_limit"])
-    _reset(evidence)
-    return evidence, _healthy_regions(shares, gauge, fuzzy)
+    _set_tag_limits(tags, border, held_out, heaviness, budget_rows)
+    _, shares = _replay(tags, border, held_out)
+    border["joint_limit"] = _joint_limit(shares[:, JOINT], len(tags), np.median(heaviness), budget_rows)
+    shares[:, JOINT] /= np.sqrt(border["joint_limit"][0])
+    return tags, border, _healthy_regions(shares, border[0], fuzzy)
 
 
 def _heaviness(held_out: Trace) -> np.ndarray:
@@ -66,15 +61,17 @@ def _heaviness(held_out: Trace) -> np.ndarray:
     return (np.maximum(kurtosis, np.median(kurtosis)) / 3).clip(1, 4)
 
 
-def _set_tag_limits(evidence: Evidence, held_out: Trace, heaviness: np.ndarray, budget_rows: float) -> None:
-    watches, limits = evidence.watches, evidence.watches["limits"]
+def _set_tag_limits(
+    tags: np.ndarray, border: np.ndarray, held_out: Trace, heaviness: np.ndarray, budget_rows: float
+) -> None:
+    limits = tags["limits"]
     levels = np.nan_to_num(without_glitches(held_out.levels))
-    watches["far"] = np.maximum(1.3 * np.abs(levels).max(axis=0), 1)
+    tags["far"] = np.maximum(1.3 * np.abs(levels).max(axis=0), 1)
     limits[:] = 1e6
-    limits[:, [LEVEL, SLOW_LEVEL]] = watches["far"][:, None]
-    views, _ = _replay(evidence, held_out)
+    limits[:, [LEVEL, SLOW_LEVEL]] = tags["far"][:, None]
+    views, _ = _replay(tags, border, held_out)
 
-    sigmas = _sigmas(2 * budget_rows * len(watches))
+    sigmas = _sigmas(2 * budget_rows * len(tags))
     fresh = held_out.kinds == FRESH
     counts = fresh.sum(axis=0)
     white_slow = SLOW_WAVES / np.maximum(counts, SLOW_WAVES) * levels.any(axis=0)
@@ -157,16 +154,16 @@ def _limit(
     return sigmas * np.sqrt(tails**2 * variance + (_STUDENT * sigmas) ** 2 * unknown)
 
 
-def _healthy_regions(shares: np.ndarray, gauge: np.record, fuzzy: bool) -> regions.RegionSet:
+def _healthy_regions(shares: np.ndarray, border: np.record, fuzzy: bool) -> regions.RegionSet:
     """Partitions the strongest row of each short stretch. A unit is the way from them to the limits."""
-    gauge["floor"] = np.quantile(shares, 0.9, axis=0).clip(0, 0.6)
-    gauge["margin"] = _BORDER_SLACK * np.maximum(1 - np.maximum(_second_peak(shares), gauge["floor"]), 0.2)
-    points = (shares - gauge["floor"]).clip(0) / gauge["margin"]
+    border["floor"] = np.quantile(shares, 0.9, axis=0).clip(0, 0.6)
+    border["margin"] = _BORDER_SLACK * np.maximum(1 - np.maximum(_second_peak(shares), border["floor"]), 0.2)
+    points = (shares - border["floor"]).clip(0) / border["margin"]
     points[shares.max(axis=1) > 1] = 0  # a region there would put the border beyond the views' saturation
-    length = -(-len(points) // (_MEMBERS - 1))
+    length = -(-len(points) // (MEMBERS - 1))
     strength = np.r_[(points**2).sum(axis=1), np.zeros(-len(points) % length)].reshape(-1, length)
     strongest = strength.argmax(axis=1) + length * np.arange(len(strength))
-    space = empty_regions(fuzzy)
+    space = regions.allocate(AXES, MEMBERS, 8, width=1 / regions.REACH, fuzzy=fuzzy)  # it reaches one unit
     regions.build(space, np.vstack([np.zeros(AXES), points[strongest]]))
     return space
 
@@ -176,16 +173,9 @@ def _second_peak(series: np.ndarray) -> np.ndarray:
     return np.sort(np.maximum.reduceat(series, np.arange(_BLOCKS) * len(series) // _BLOCKS), axis=0)[-2]
 
 
-def _reset(evidence: Evidence) -> None:
-    evidence.watches["views"] = 0
-    for field in ("shares", "wild", "skipped", "wary"):
-        evidence.gauge[field] = 0
-
-
-def _replay(evidence: Evidence, held_out: Trace) -> tuple[np.ndarray, np.ndarray]:
+def _replay(tags: np.ndarray, border: np.ndarray, held_out: Trace) -> tuple[np.ndarray, np.ndarray]:
     n_rows, n_tags = held_out.levels.shape
     views = np.zeros((VIEWS, min(n_rows, _MOST_SAMPLES), n_tags), np.float32)
     shares = np.zeros((n_rows, AXES), np.float32)
-    _reset(evidence)
-    replay(evidence, np.zeros(n_tags, READING), tuple(held_out), views, shares)
+    replay(new_evidence(tags, border), np.zeros(n_tags, READING), held_out, views, shares)
     return views, shares

@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftwarden.models.cdmp.accepted import Accepted, model_of
+from driftwarden.models.cdmp.accepted import model_of
+from driftwarden.models.cdmp.baseline import Baseline
 from driftwarden.models.cdmp.events import InvolvedTag
 from driftwarden.models.cdmp.evidence import (
     FAST,
@@ -16,7 +17,7 @@ from driftwarden.models.cdmp.evidence import (
     SLOW_SPREAD,
     SPREAD,
 )
-from driftwarden.models.cdmp.watch import BLOCK, BLOCKS, NO_TIME, RECENT, History
+from driftwarden.models.cdmp.history import NO_TIME, History
 from driftwarden.models.residuals import FRESH, FROZEN, trace
 
 _WINDOW = 128  # most rows behind a signature
@@ -34,28 +35,31 @@ class Shape(NamedTuple):
     abrupt: bool
 
 
-def recent_rows(history: History, start: int, end: int) -> tuple[np.ndarray, np.ndarray]:
+def recent_rows(history: History, gap: int, start: int, end: int) -> tuple[np.ndarray, np.ndarray]:
     """Rows that are still in the ring, and whether each follows the one before."""
-    slots = np.arange(start, end) % RECENT
+    slots = np.arange(start, end) % len(history.rows)
     times = history.times[slots]
     timed = (times[1:] != NO_TIME) & (times[:-1] != NO_TIME)
-    follows = np.r_[False, ~timed | (np.diff(times) <= history.course["gap"][0])]
+    follows = np.r_[False, ~timed | (np.diff(times) <= gap)]
     return history.rows[slots] + history.tracks["origin"], follows
 
 
 def time_of(history: History, row: int) -> int | None:
     """A row's time; beyond the ring, that of its block."""
-    recent = row >= history.course["row"][0] - RECENT
-    time = history.times[row % RECENT if recent else RECENT + row // BLOCK % BLOCKS]
+    course = history.course[0]
+    if row >= course["row"] - len(history.rows):
+        time = history.times[row % len(history.rows)]
+    else:
+        time = history.block_times[row // course["block"] % len(history.blocks)]
     return None if time == NO_TIME else int(time)
 
 
-def is_steady(accepted: Accepted, history: History) -> bool:
+def is_steady(baseline: Baseline, history: History) -> bool:
     """Whether the last few blocks are alike, which is far cheaper to tell than what has changed."""
     course = history.course[0]
-    blocks = history.blocks[(course["row"] // BLOCK - np.arange(1, 7)) % BLOCKS]
+    blocks = history.blocks[(course["row"] // course["block"] - np.arange(1, 7)) % len(history.blocks)]
     blocks[:, 2] = np.sqrt(blocks[:, 2])
-    blocks /= accepted.watches["limits"][course["mode"]][:, SIGNATURE_VIEWS].T
+    blocks /= baseline.accepted.limits["limits"][course["mode"]][:, SIGNATURE_VIEWS].T
     return bool(np.ptp(blocks, axis=0).max() < max(1, np.abs(blocks).max() / 3))
 
 
@@ -65,26 +69,32 @@ class Change:
     A signature is 3 x tags: the shift in level, the shift in residual and the extra spread, each in limits.
     """
 
-    def __init__(self, accepted: Accepted, history: History, end: int, length: int = _WINDOW) -> None:
+    def __init__(self, baseline: Baseline, history: History, end: int, length: int = _WINDOW) -> None:
         """About `length` rows are read one by one, and older ones as blocks."""
         course = history.course[0]
         self._history, self.end, self._since = history, end, int(course["mode_since"])
-        self._model, self._watches = model_of(accepted, course["mode"]), accepted.watches[course["mode"]]
-        aligned = (end - length) // BLOCK * BLOCK
-        self._start = min(max(aligned, self._since, int(course["row"]) - RECENT, 0), end - 1)
-        lead = max(self._start - 1, int(course["row"]) - RECENT, 0)
-        rows, follows = recent_rows(history, lead, end)
+        mode, self._block, oldest = (
+            course["mode"],
+            int(course["block"]),
+            int(course["row"]) - len(history.rows),
+        )
+        self._model, limits = model_of(baseline.accepted, mode), baseline.accepted.limits["limits"][mode]
+        self._shares = history.averages["views"][mode] / limits
+        aligned = (end - length) // self._block * self._block
+        self._start = min(max(aligned, self._since, oldest, 0), end - 1)
+        lead = max(self._start - 1, oldest, 0)
+        rows, follows = recent_rows(history, baseline.gap, lead, end)
         kinds, levels, residuals = (
             array[self._start - lead :] for array in trace(self._model, rows, follows)
         )
         self._values, self._levels = rows[self._start - lead :], levels.astype(float)
         self._residuals = np.where(kinds == FRESH, residuals, np.nan).astype(float)
         self._frozen = kinds == FROZEN
-        self._limits = self._watches["limits"][:, SIGNATURE_VIEWS].T.astype(float)
+        self._limits = limits[:, SIGNATURE_VIEWS].T.astype(float)
 
     def first_sign(self) -> np.ndarray:
         """The signature that the smoothed views show now, before the onset is known."""
-        shares = self._watches["views"] / self._watches["limits"]
+        shares = self._shares
         level, residual, spread = (
             np.where(np.abs(shares[:, fast]) > np.abs(shares[:, slow]), shares[:, fast], shares[:, slow])
             for fast, slow in ((LEVEL, SLOW_LEVEL), (FAST, SLOW), (SPREAD, SLOW_SPREAD))
@@ -122,15 +132,15 @@ class Change:
         tag, window = self._model.tags[j], self._window(onset)
         level, shift, spread = np.abs(signature)
         values = self._values[window, j][np.isfinite(self._levels[window, j])][-_PRESENT:]
-        baseline = float(tag["centre"])
-        value = float(values.mean()) if len(values) else baseline
+        usual = float(tag["centre"])
+        value = float(values.mean()) if len(values) else usual
         if spread > max(level, shift):
-            return InvolvedTag(name, baseline, value, "unsteady")
+            return InvolvedTag(name, usual, value, "unsteady")
         if level < min(0.5, shift / 2):
             own, before = self._model.weights[tag["group"], tag["slot"]].reshape(2, -1)[:, tag["slot"]]
             per_level = tag["gain"] * max(own + before, own / 20)  # the residual of a steady offset
-            baseline = float(value - tag["scale"] * signature[1] * self._limits[1, j] / per_level)
-        return InvolvedTag(name, baseline, value, "up" if value > baseline else "down")
+            usual = float(value - tag["scale"] * signature[1] * self._limits[1, j] / per_level)
+        return InvolvedTag(name, usual, value, "up" if value > usual else "down")
 
     def shape(self, signature: np.ndarray, earliest: int, latest: int) -> Shape:
         """Fits "flat, ramp, flat" to the path along a signature, with the onset between two rows.
@@ -170,9 +180,10 @@ class Change:
         """Of each old block and recent row: its middle, its length and its progress along a signature."""
         signature = signature * _PROMPT
         weights = signature * (np.abs(signature) >= 0.5 * np.abs(signature).max()) / self._limits
-        oldest = max(self._since, earliest, int(self._history.course["row"][0]) - (BLOCKS - 1) * BLOCK)
-        numbers = np.arange(-(-oldest // BLOCK), self._start // BLOCK)
-        blocks = self._history.blocks[numbers % BLOCKS].astype(float)
+        block, ring = self._block, len(self._history.blocks)
+        oldest = max(self._since, earliest, int(self._history.course["row"][0]) - (ring - 1) * block)
+        numbers = np.arange(-(-oldest // block), self._start // block)
+        blocks = self._history.blocks[numbers % ring].astype(float)
         first = min(max(earliest - self._start, 0), len(self._levels) - 1)
         levels, residuals = (
             _backfilled(self._levels)[first:],
@@ -184,8 +195,8 @@ class Change:
         # Sizes grow as levels do. A normal residual's mean size is 0.8 of its root mean square.
         features[:, 2] = 3 * np.sqrt(features[:, 2])
         features[: len(blocks), 2] *= 0.8
-        rows = np.r_[numbers * BLOCK + (BLOCK - 1) / 2, np.arange(self._start + first, self.end)]
-        counts = np.r_[np.full(len(numbers), BLOCK), np.ones(len(levels))]
+        rows = np.r_[numbers * block + (block - 1) / 2, np.arange(self._start + first, self.end)]
+        counts = np.r_[np.full(len(numbers), block), np.ones(len(levels))]
         return rows, counts, (features * weights).sum(axis=(1, 2))
 
 

@@ -1,9 +1,11 @@
 """The pool of concepts that an asset has drifted to. It adapts, and never decides what is healthy."""
 
+from typing import Annotated, NamedTuple
+
 import numpy as np
 
-from driftwarden.models.cdmp.watch import NO_TIME
-from driftwarden.schemas.state import checked
+from driftwarden.models.cdmp.history import NO_TIME
+from driftwarden.schemas.stored import Array, require, stored
 
 _ALIKE = 0.85  # cosine between signatures of one concept
 _SIZE_RATIO = 2.5
@@ -29,16 +31,15 @@ def unsigned(signatures: np.ndarray) -> np.ndarray:
     return np.hypot(signatures[..., 1:2, :], signatures[..., 2:, :])
 
 
-class ConceptPool:
+@stored()
+class ConceptPool(NamedTuple):
     """A concept has two signatures, as a plant takes time to settle: the first seen and the latest."""
 
-    def __init__(self, capacity: int, n_tags: int) -> None:
-        self.entries = np.zeros(capacity, ENTRY)
-        self.signatures = np.zeros((capacity, 2, 3, n_tags), np.float32)
+    entries: Annotated[np.ndarray, Array(ENTRY, None)]
+    signatures: Annotated[np.ndarray, Array(np.float32, "entries", 2, 3, None)]
 
-    def restore(self, saved: list[np.ndarray]) -> None:
-        self.entries = checked(saved[0], ENTRY, len(self.entries))
-        self.signatures = checked(saved[1], np.float32, *self.signatures.shape)
+    def check(self) -> None:
+        require(len(self.entries), "the pool has no room")
 
     def recognise(self, signature: np.ndarray, abrupt: bool, other_than: int | None = None) -> int | None:
         """The concept most like a signature, if any is alike.
@@ -95,6 +96,10 @@ class ConceptPool:
 
     def _place(self, concept: int) -> int:
         return int(np.argmax(self.entries["id"] == concept))
+
+
+def new_pool(capacity: int, n_tags: int) -> ConceptPool:
+    return ConceptPool(np.zeros(capacity, ENTRY), np.zeros((capacity, 2, 3, n_tags), np.float32))
 
 
 def _is_unsteady(signature: np.ndarray) -> bool:

@@ -6,8 +6,10 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from driftwarden.schemas.outputs import DriftType, Step
+from driftwarden.schemas.stored import stored
 
 
+@stored()
 @dataclass(frozen=True, slots=True)
 class InvolvedTag:
     """In the plant's units. `baseline` is the tag's healthy mean or, when only its relation to the other tags
@@ -19,6 +21,7 @@ class InvolvedTag:
     direction: Literal["up", "down", "unsteady"]
 
 
+@stored()
 @dataclass(frozen=True, slots=True)
 class DriftEvent:
     """Rows count from the first one after `fit`. Times are microseconds, or None for rows without times."""

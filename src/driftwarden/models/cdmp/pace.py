@@ -9,9 +9,10 @@ from functools import cache
 
 import numpy as np
 
-from driftwarden.models.cdmp.accepted import Accepted, model_of
+from driftwarden.models.cdmp.accepted import model_of
+from driftwarden.models.cdmp.baseline import Baseline
 from driftwarden.models.cdmp.change import recent_rows
-from driftwarden.models.cdmp.watch import BLOCK, BLOCKS, RECENT, History
+from driftwarden.models.cdmp.history import History
 from driftwarden.models.residuals import FRESH, trace
 
 _CELL = 8  # rows to each value of an energy
@@ -24,9 +25,9 @@ _FLOOR = 0.3  # under the logarithm, so that a chance lull is no fall
 _RISEN = 0.7  # a smaller rise in log energy does not show a drift
 
 
-def abruptness(accepted: Accepted, history: History, earliest: int, raised: int, end: int) -> float | None:
+def abruptness(baseline: Baseline, history: History, earliest: int, raised: int, end: int) -> float | None:
     """The log of how much better a quick rise fits than a slow one. None if the residuals cannot tell."""
-    energies = _energies(accepted, history, earliest, end)
+    energies = _energies(baseline, history, earliest, end)
     cell = len(energies) - 1 - (end - 1 - raised) // _CELL
     if cell < 1:
         return None
@@ -41,20 +42,21 @@ def abruptness(accepted: Accepted, history: History, earliest: int, raised: int,
     return float(np.log(errors[_WIDTHS > _ABRUPT].min() / errors[_WIDTHS <= _ABRUPT].min()))
 
 
-def _energies(accepted: Accepted, history: History, earliest: int, end: int) -> np.ndarray:
+def _energies(baseline: Baseline, history: History, earliest: int, end: int) -> np.ndarray:
     """Cells x tags: the residuals' mean squares. The last cell ends at `end`."""
     course = history.course[0]
     start = max(earliest, int(course["mode_since"]), end - _MOST_CELLS * _CELL)
     start = min(start + (end - start) % _CELL, end - _CELL)
-    ring = max(start, int(course["row"]) - RECENT, 0)
-    model = model_of(accepted, course["mode"])
+    ring = max(start, int(course["row"]) - len(history.rows), 0)
+    model = model_of(baseline.accepted, course["mode"])
     tags = model.tags.copy()
     tags["span"] = np.inf  # residuals that count for less as levels move would hide the growth
-    kinds, _, residuals = trace(model._replace(tags=tags), *recent_rows(history, ring, end))
+    kinds, _, residuals = trace(model._replace(tags=tags), *recent_rows(history, baseline.gap, ring, end))
     fresh = kinds == FRESH
-    older = history.blocks[np.arange(start, ring) // BLOCK % BLOCKS, 2]  # a held reading is 0 in these
+    block = int(course["block"])
+    older = history.blocks[np.arange(start, ring) // block % len(history.blocks), 2]  # a held reading is 0
     recent = _carried(np.where(fresh, residuals, np.nan)) ** 2
-    squares = np.r_[older / fresh.mean(axis=0).clip(1 / BLOCK), recent]
+    squares = np.r_[older / fresh.mean(axis=0).clip(1 / block), recent]
     return squares.reshape(-1, _CELL, len(tags)).mean(axis=1, dtype=float)
 
 

@@ -9,10 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftwarden.errors import StateError
 from driftwarden.models.cdmp.peaks import FEWEST, OUTSIDE, REACH, climb, fold, measure, usual_width, weight
 from driftwarden.models.jit import kernel
-from driftwarden.schemas.state import checked
+from driftwarden.schemas.stored import require
 
 HEAD = np.dtype(
     [
@@ -71,18 +70,15 @@ def allocate(
     )
 
 
-def restore(saved: list[np.ndarray], like: RegionSet) -> RegionSet:
-    """The set that was saved as `list(region_set)`, if it has the shapes of `like` and valid indices."""
-    found = RegionSet(*(checked(a, b.dtype, *b.shape) for a, b in zip(saved, like, strict=True)))
-    members, regions, labels = found.head["members"], found.head["regions"], found.members["region"]
-    used = np.arange(labels.shape[-1]) < members
-    if (
-        np.any((members < 0) | (members > labels.shape[-1]))
-        or np.any((regions < 0) | (regions > found.regions.shape[-1]))
-        or np.any(used & ((labels < OUTSIDE) | (labels >= regions)))
-    ):
-        raise StateError("the saved state is damaged: a region set points outside itself")
-    return found
+def check(head: np.ndarray, regions: np.ndarray, members: np.ndarray) -> None:
+    """For the arrays of a stored set, or of a stack of them: no index points outside its set."""
+    count, found, labels = head["members"], head["regions"], members["region"]
+    used = np.arange(labels.shape[-1]) < count
+    require(
+        np.all((count >= 0) & (count <= labels.shape[-1]) & (found >= 0) & (found <= regions.shape[-1]))
+        and not np.any(used & ((labels < OUTSIDE) | (labels >= found))),
+        "a region set points outside itself",
+    )
 
 
 @kernel(inline="always")

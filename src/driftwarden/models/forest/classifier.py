@@ -7,6 +7,7 @@ from typing import Any, Literal, Self
 import numpy as np
 
 from driftwarden.errors import UserError
+from driftwarden.models.arrays import Names, as_rows, bind, column_names, require_distinct
 from driftwarden.models.forest.homes import update_regions
 from driftwarden.models.forest.judge import Judge
 from driftwarden.models.forest.layout import Forest
@@ -62,9 +63,7 @@ class CDMPClassifier:
         forest.head["regions_due"] = 0 if regions else np.iinfo(np.int64).max
         self._start(options, forest, (), [])
 
-    def _start(
-        self, options: Options, forest: Forest, tags: tuple[Hashable, ...], classes: list[Any]
-    ) -> None:
+    def _start(self, options: Options, forest: Forest, tags: Names, classes: list[Any]) -> None:
         self._options, self._forest = options, forest
         self._name(tags, classes)
         if river := sys.modules.get("river.base"):  # its metrics accept only its own kind of classifier
@@ -76,7 +75,7 @@ class CDMPClassifier:
         return self._answers[:-1].copy()
 
     @property
-    def tags(self) -> tuple[Hashable, ...]:
+    def tags(self) -> Names:
         """The features' names, or their positions if they came without names."""
         return self._tags
 
@@ -110,12 +109,12 @@ class CDMPClassifier:
 
     def predict(self, X: Any, tags: Sequence[Hashable] | None = None) -> np.ndarray:
         """Each row's class, or None while no label has been seen. It changes nothing."""
-        rows = arrange(*self._table(X, tags), self._tags)
+        rows = bind(*self._table(X, tags), self._tags)
         return self._answers[self._run(rows, np.full(len(rows), UNLABELLED))]
 
     def predict_proba(self, X: Any, tags: Sequence[Hashable] | None = None) -> np.ndarray:
         """Rows x `classes_`."""
-        rows = arrange(*self._table(X, tags), self._tags)
+        rows = bind(*self._table(X, tags), self._tags)
         probabilities = np.empty((len(rows), len(self._classes)))
         probabilities_of(self._forest, rows, probabilities)
         return probabilities / probabilities.sum(axis=1, keepdims=True)
@@ -124,7 +123,7 @@ class CDMPClassifier:
         self._learn([list(x.values())], [y], tuple(x))
 
     def predict_one(self, x: Mapping[Hashable, Any]) -> Any:
-        rows = arrange(*self._table([list(x.values())], tuple(x)), self._tags)
+        rows = bind(*self._table([list(x.values())], tuple(x)), self._tags)
         code = self._run(rows, np.array([UNLABELLED]))[0]
         return self._classes[code] if self._classes else None
 
@@ -159,26 +158,18 @@ class CDMPClassifier:
     def from_state(cls, state: State) -> Self:
         return cls.resume(from_state(ForestState, state))
 
-    def _table(self, X: Any, tags: Sequence[Hashable] | None) -> tuple[np.ndarray, tuple[Hashable, ...]]:
+    def _table(self, X: Any, tags: Sequence[Hashable] | None) -> tuple[np.ndarray, Names]:
         """X as an array that kernels take, and the names of its columns."""
-        try:
-            rows = np.ascontiguousarray(X, np.float64)
-        except (TypeError, ValueError) as error:
-            raise UserError(f"features must be numbers, with NaN for a missing one: {error}") from error
-        if rows.ndim != 2:
-            raise UserError(f"X must be rows x features, but has the shape {rows.shape}")
         if tags is None and hasattr(X, "columns"):
-            tags = tuple(X.columns)
+            tags = column_names(X)
             if self._tags and tags != self._tags and set(tags).isdisjoint(self._tags):
-                raise UserError(
-                    f"none of X's columns is among the features learned, such as {self._tags[0]!r}"
-                )
-        names = (self._tags or tuple(range(rows.shape[1]))) if tags is None else tuple(tags)
-        if len(names) != rows.shape[1]:
-            raise UserError(f"expected {len(names)} features, but X has {rows.shape[1]}")
-        if names != self._tags and len(set(names)) < len(names):
-            raise UserError("two columns have the same name")
-        return rows if rows.flags.writeable else rows.copy(), names  # read-only would compile anew
+                raise UserError(f"no column is named as a tag of the model, such as {self._tags[0]!r}")
+        if tags is None:
+            rows = as_rows(X, len(self._tags) or None)
+            return rows, self._tags or tuple(range(rows.shape[1]))
+        if (names := tuple(tags)) != self._tags:
+            require_distinct(names)
+        return as_rows(X, len(names)), names
 
     def _learn(self, X: Any, y: Any, tags: Sequence[Hashable] | None) -> np.ndarray:
         rows, names = self._table(X, tags)
@@ -192,9 +183,9 @@ class CDMPClassifier:
         if names != self._tags or not distinct.keys() <= self._codes.keys():
             self._admit(names, distinct)
         codes = np.array([self._codes.get(label, UNLABELLED) for label in labels], np.int64)
-        return self._run(arrange(rows, names, self._tags), codes)
+        return self._run(bind(rows, names, self._tags), codes)
 
-    def _admit(self, names: tuple[Hashable, ...], labels: Iterable[Hashable]) -> None:
+    def _admit(self, names: Names, labels: Iterable[Hashable]) -> None:
         """Makes room for new features and classes, or refuses them all."""
         tags = tuple(dict.fromkeys(self._tags + names))
         classes = list(dict.fromkeys([*self._classes, *map(_plain, filter(_is_label, labels))]))
@@ -209,7 +200,7 @@ class CDMPClassifier:
         if tags != self._tags or classes != self._classes:
             self._name(tags, classes)
 
-    def _name(self, tags: tuple[Hashable, ...], classes: list[Hashable]) -> None:
+    def _name(self, tags: Names, classes: list[Hashable]) -> None:
         self._tags, self._classes, self._answers = tags, classes, _answers(classes)
         self._codes = {label: code for code, label in enumerate(classes)}
 
@@ -222,15 +213,6 @@ class CDMPClassifier:
             more, warned = run_rows(self._forest, rows[done:], codes[done:], predicted[done:])
             done += more
         return predicted
-
-
-def arrange(rows: np.ndarray, names: tuple[Hashable, ...], wanted: tuple[Hashable, ...]) -> np.ndarray:
-    """The wanted columns of rows whose columns have these names. Absent ones are missing."""
-    if names == wanted:
-        return rows
-    column = {name: index for index, name in enumerate(names)}
-    padded = np.column_stack([rows, np.full(len(rows), np.nan)])
-    return padded.take([column.get(name, -1) for name in wanted], axis=1)
 
 
 def _answers(classes: list[Hashable]) -> np.ndarray:

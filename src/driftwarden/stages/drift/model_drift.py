@@ -9,7 +9,8 @@ from itertools import pairwise
 import msgspec
 import numpy as np
 
-from driftwarden.models.forest.classifier import MAX_CLASSES, CDMPClassifier, arrange
+from driftwarden.models.arrays import bind
+from driftwarden.models.forest.classifier import MAX_CLASSES, CDMPClassifier
 from driftwarden.models.forest.judge import Judge
 from driftwarden.models.forest.shift import ALARM, MissSum, fit_rise
 from driftwarden.schemas.outputs import Alert, DriftType
@@ -90,7 +91,7 @@ class ModelDrift:
         alerts = []
         for start, stop in pairwise(sorted({0, *joining, len(kept)})):
             tags = (*self._forest.tags, *sorted(joining.get(start, ())))
-            arranged = arrange(values[start:stop], rows.tags, tags)
+            arranged = bind(values[start:stop], rows.tags, tags)
             ends = range(start + BLOCK - self._progress.rows % BLOCK, stop, BLOCK)
             for first, end in pairwise([start, *ends, stop]):
                 self._absorb(arranged[first - start : end - start], tags, codes[first:end], times[first:end])
