@@ -4,12 +4,12 @@ They are kept in chunks of consecutive rows, because time features need the rows
 """
 
 import copy
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Annotated, NamedTuple
 
 import numpy as np
 
+from driftwarden.models.arrays import take_columns
 from driftwarden.models.kernn.training import Run
 from driftwarden.schemas.migrations import kernn as migrations
 from driftwarden.schemas.stored import Array, require, stored
@@ -140,20 +140,3 @@ class Examples:
 
 def _count(chunk: Chunk) -> np.ndarray:
     return np.bincount(chunk.labels % (MAX_CLASSES + 1), minlength=MAX_CLASSES + 1)
-
-
-def take_columns(values: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """A C-ordered copy of these columns, with NaN for -1."""
-    taken = (
-        values.take(columns, axis=1)
-        if values.shape[1]
-        else np.empty((len(values), len(columns)), values.dtype)
-    )
-    taken[:, columns < 0] = np.nan
-    return taken
-
-
-def columns_of(wanted: Sequence[object], given: Sequence[object]) -> np.ndarray:
-    """Where each wanted name is among the given ones, or -1."""
-    places = {name: place for place, name in enumerate(given)}
-    return np.array([places.get(name, -1) for name in wanted], np.int64)

@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from driftwarden.errors import UserError
-from driftwarden.models.kernn.examples import MAX_CLASSES, Examples, columns_of, take_columns
+from driftwarden.models.arrays import as_rows, column_names, columns_of, frame_rows
+from driftwarden.models.kernn.examples import MAX_CLASSES, Examples
 from driftwarden.models.kernn.parts import EVERYTHING, Parts
 from driftwarden.models.kernn.sampling import in_time_order
 from driftwarden.models.kernn.temporal import Reader, TemporalModel
@@ -57,8 +58,10 @@ class CPKerNN:
 
     def fit(self, X: Any, y: Any, runs: Any = None) -> Self:
         """Rows with the same id in `runs` are consecutive in time. The label "normal" means healthy."""
-        tags = list(X.columns) if hasattr(X, "columns") else None
-        rows = _table(X)
+        tags = column_names(X)
+        rows = _finite(as_rows(X))
+        if not rows.shape[1]:
+            raise UserError("fitting needs at least one tag")
         classes, labels = _classes(_labels(y, len(rows)), [])
         if len(classes) < 2:
             raise UserError(f"fitting needs rows of at least two classes, but got {classes}")
@@ -176,18 +179,13 @@ class CPKerNN:
     def _rows(self, X: Any) -> np.ndarray:
         """A data frame's columns bind by name, and an absent one is missing."""
         self._require_fit()
-        if self._tags is not None and hasattr(X, "columns"):
-            columns = columns_of(self._tags, list(X.columns))
-            if 2 * (columns < 0).sum() > len(columns):
-                raise UserError(
-                    f"most of the model's tags are absent, such as {self._tags[columns.argmin()]!r}"
-                )
-            present = [tag for tag, column in zip(self._tags, columns, strict=True) if column >= 0]
-            return take_columns(_table(X[present]), columns_of(self._tags, present))
-        rows = _table(X)
-        if rows.shape[1] != self._width:
-            raise UserError(f"the model has {self._width} tags, but these rows have {rows.shape[1]}")
-        return rows
+        if not (self._tags and hasattr(X, "columns")):
+            return _finite(as_rows(X, self._width))
+        names = column_names(X)
+        absent = columns_of(self._tags, names) < 0
+        if 2 * absent.sum() > len(absent):
+            raise UserError(f"most of the model's tags are absent, such as {self._tags[absent.argmax()]!r}")
+        return _finite(frame_rows(X, names, self._tags))
 
 
 class Stream:
@@ -201,17 +199,9 @@ class Stream:
         return self._reader.read(rows, follows)[0]
 
 
-def _table(X: Any) -> np.ndarray:
-    try:
-        rows = np.array(
-            X.to_numpy(float, na_value=np.nan) if hasattr(X, "columns") else X, np.float64, order="C"
-        )
-    except (TypeError, ValueError) as error:
-        raise UserError(f"X must hold numbers only: {error}") from error
-    if rows.ndim != 2 or not rows.shape[1]:
-        raise UserError(f"X must be rows x tags, but has the shape {rows.shape}")
-    rows[np.isinf(rows)] = np.nan
-    return rows
+def _finite(rows: np.ndarray) -> np.ndarray:
+    """A copy in which an infinity is missing."""
+    return np.where(np.isinf(rows), np.nan, rows)
 
 
 def _labels(values: Any, rows: int, name: str = "y") -> list[Any]:

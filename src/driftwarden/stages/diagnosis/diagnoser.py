@@ -6,9 +6,9 @@ import numpy as np
 from msgspec import Struct, field
 
 from driftwarden.errors import StateError
+from driftwarden.models.arrays import columns_of, take_columns
 from driftwarden.models.features import Trail
 from driftwarden.models.kernn.calibration import DISTINCT
-from driftwarden.models.kernn.examples import columns_of, take_columns
 from driftwarden.models.kernn.temporal import Reader
 from driftwarden.models.kernn.verdicts import Finding, finding, level_of
 from driftwarden.schemas.migrations import diagnosis as migrations

@@ -7,7 +7,8 @@ import numpy as np
 from msgspec import Struct, field
 
 from driftwarden.errors import StateError
-from driftwarden.models.kernn.examples import CHUNK, Examples, columns_of, take_columns
+from driftwarden.models.arrays import bind, columns_of, take_columns
+from driftwarden.models.kernn.examples import CHUNK, Examples
 from driftwarden.schemas.migrations import diagnosis as migrations
 from driftwarden.schemas.records import Rows
 from driftwarden.schemas.stored import Array, require, stored
@@ -174,7 +175,7 @@ class Lessons:
         examples.add(id, times, values, np.where(usable(values, used), slots, -1), budget, recent=True)
 
     def _bound(self, tags: tuple[str, ...], values: np.ndarray) -> np.ndarray:
-        return values if tags == self.state.tags else take_columns(values, columns_of(self.state.tags, tags))
+        return bind(values, tags, self.state.tags)
 
     def _widen(self, tags: tuple[str, ...]) -> None:
         """Without a shared model, every tag that a labelled row has had is used."""

@@ -7,7 +7,8 @@ import numpy as np
 from msgspec import Struct
 
 from driftwarden.errors import UserError
-from driftwarden.models.kernn.examples import MAX_CLASSES, Examples, columns_of, take_columns
+from driftwarden.models.arrays import bind, columns_of
+from driftwarden.models.kernn.examples import MAX_CLASSES, Examples
 from driftwarden.models.kernn.training import Progress, Run
 from driftwarden.schemas.migrations import diagnosis as migrations
 from driftwarden.schemas.records import NORMAL, Rows
@@ -63,10 +64,7 @@ class FaultModel:
         """Each `Rows` is one run. Tags bind by name. Rows labelled "" only serve as the past of others."""
         runs = [rows for rows in runs if rows.labels and any(rows.labels)]
         tags = tuple(dict.fromkeys(tag for rows in runs for tag in rows.tags))
-        values = [
-            rows.values if rows.tags == tags else take_columns(rows.values, columns_of(tags, rows.tags))
-            for rows in runs
-        ]
+        values = [bind(rows.values, rows.tags, tags) for rows in runs]
         used = np.any([np.isfinite(table).any(axis=0) for table in values], axis=0)
         labels = [
             np.where(usable(table, used), np.array(rows.labels, object), "")

@@ -10,7 +10,8 @@ from concurrent.futures import ThreadPoolExecutor
 import numpy as np
 from msgspec import Struct
 
-from driftwarden.models.kernn.examples import Examples, columns_of
+from driftwarden.models.arrays import columns_of
+from driftwarden.models.kernn.examples import Examples
 from driftwarden.models.kernn.training import Run
 from driftwarden.schemas.migrations import diagnosis as migrations
 from driftwarden.schemas.records import NORMAL
