@@ -25,6 +25,10 @@ def load(folder, text, *words):
         ("[rows]\noff = {tag = 'speed'}", "rows.off.*below"),
         ("[[assets]]\nmatch = 'a'\nrows.period = 3", r"assets\[0\].rows.period"),
         ("[[assets]]\nmodel = 'a'", r"assets\[0\].*match"),
+        ("[kafka]\nkey_file = 'a'", "kafka: `key_file` needs"),
+        ("[kafka.registry]\nurl = 'https://a'\ntls = false", "kafka.registry: `tls` has no meaning"),
+        ("[bridges.mqtt]\ntls = false\nca_file = 'a'", "bridges.mqtt: certificates are given"),
+        ("[bridges.opcua]\nca_file = 'a'", "bridges.opcua: `ca_file` has no meaning"),
         ("[drift", "not valid TOML"),
     ],
 )

@@ -3,7 +3,6 @@ from urllib.parse import unquote
 
 import pytest
 
-from driftwarden.connectors.bridges.mqtt import PASSWORD_VARIABLE
 from tests.kafka.readers import Command, Mosquitto, MqttListener, Outputs, certificate
 from tests.kafka.support import PATIENCE
 from tests.outputs import alert, status
@@ -93,7 +92,7 @@ def test_tls_a_login_and_refusals(kafka, tmp_path, bridge):
 
     def start(username="bridge", password="open-sesame", trusted=f'ca_file = "{own}"'):
         config = f'[bridges.mqtt]\nusername = "{username}"\n{trusted}'
-        return bridge(broker, config, {PASSWORD_VARIABLE: password})
+        return bridge(broker, config, {"DRIFTWARDEN_MQTT_PASSWORD": password})
 
     def refusal(**options):
         with start(**options) as command:

@@ -2,7 +2,6 @@ import pytest
 from asyncua import ua
 from asyncua.sync import Client
 
-from driftwarden.connectors.bridges.opcua import PASSWORD_VARIABLE
 from driftwarden.connectors.kafka.broker import free_port
 from tests.kafka.readers import OPCUA_ENDPOINT, Command, OpcUaEvents, Outputs, certificate
 from tests.kafka.support import wait_for
@@ -84,7 +83,7 @@ def test_a_certificate_and_a_login(kafka, tmp_path, bridge):
         finally:
             client.disconnect()
 
-    with bridge(config=config, env={PASSWORD_VARIABLE: "open-sesame"}) as command:
+    with bridge(config=config, env={"DRIFTWARDEN_OPCUA_PASSWORD": "open-sesame"}) as command:
         url = command.wait_to_say(OPCUA_ENDPOINT)
         assert state("scada", "open-sesame") == "healthy"
         for refused in [(), ("scada", "wrong"), ("admin", "open-sesame"), ("scada", "open-sesame", False)]:

@@ -6,11 +6,11 @@ from confluent_kafka.admin import NewTopic
 from driftwarden.cli import main
 from driftwarden.connectors.kafka.clients import connect
 from driftwarden.connectors.kafka.registry import schema_lookup
+from driftwarden.connectors.kafka.settings import RegistrySettings
 from driftwarden.connectors.kafka.subscriber import present_status
 from driftwarden.connectors.kafka.topics import Topics, ensure_topics
 from driftwarden.schemas.avro import schema_text
 from driftwarden.schemas.encoding import decode_output
-from driftwarden.schemas.gateways.settings import RegistrySettings
 from driftwarden.schemas.outputs import Alert
 from tests.agents import fleet
 from tests.kafka.plant import QUICK

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from driftwarden.connectors.kafka.broker import HOST, free_port, local_broker
 from driftwarden.connectors.kafka.clients import check_reachable, connect
 from driftwarden.connectors.kafka.publisher import publish_paced
-from driftwarden.connectors.kafka.settings import KEY_PASSWORD_VARIABLE, PASSWORD_VARIABLE, KafkaSettings
+from driftwarden.connectors.kafka.settings import KafkaSettings
 from driftwarden.connectors.kafka.subscriber import present_status
 from driftwarden.errors import UserError
 from tests.kafka.plant import Plant, last_line
@@ -112,7 +112,7 @@ def test_every_way_in_works_with_just_the_printed_rights(secured, start_worker, 
         replace(secured.login, sasl_mechanism="SCRAM-SHA-256", password_file=None),
         secured.login,
     ]
-    env = {KEY_PASSWORD_VARIABLE: KEY_PASSWORD, PASSWORD_VARIABLE: PASSWORD}
+    env = {"DRIFTWARDEN_KAFKA_KEY_PASSWORD": KEY_PASSWORD, "DRIFTWARDEN_KAFKA_PASSWORD": PASSWORD}
     for kafka in ways:
         plant.send(0.2)
         worker = plant.worker("--verbose", kafka=kafka, env=env).wait_ready()
@@ -134,7 +134,7 @@ def test_every_way_in_works_with_just_the_printed_rights(secured, start_worker, 
 
 def test_a_wrong_password_gives_one_line_without_it(secured, start_worker):
     worker = start_worker(
-        kafka=replace(secured.login, password_file=None), env={PASSWORD_VARIABLE: "guess-1"}
+        kafka=replace(secured.login, password_file=None), env={"DRIFTWARDEN_KAFKA_PASSWORD": "guess-1"}
     )
     assert "check kafka.username, the password" in last_line(worker)
     assert len(worker.log().splitlines()) == 1 and "guess-1" not in worker.log()
@@ -147,7 +147,7 @@ def test_a_wrong_password_gives_one_line_without_it(secured, start_worker):
         ("tls", {"ca_file": None}, "kafka.tls"),
         ("mutual", {"certificate_file": None, "key_file": None}, "kafka.certificate_file"),
         ("mutual", {}, "key password"),
-        ("login", {"password_file": None}, PASSWORD_VARIABLE),
+        ("login", {"password_file": None}, "DRIFTWARDEN_KAFKA_PASSWORD"),
         ("login", {"username": None, "password_file": None}, "kafka.username"),
     ],
 )

@@ -7,7 +7,6 @@ import faust
 
 from driftwarden.agents.cluster import Fetched
 from driftwarden.agents.driver import INGEST, App, Reader, Table, delivery_of
-from driftwarden.connectors.kafka.clients import tls_context
 from driftwarden.connectors.kafka.settings import KafkaSettings
 from driftwarden.connectors.kafka.topics import Topics
 from driftwarden.pipeline.worker_settings import WorkerSettings
@@ -80,7 +79,7 @@ def _partitioner(key: bytes | None, partitions: Sequence[int], _available: Seque
 
 
 def _credentials(kafka: KafkaSettings) -> Any:
-    context = tls_context(kafka) if kafka.uses_tls else None
+    context = kafka.tls_context() if kafka.uses_tls else None
     if kafka.username:
         return faust.SASLCredentials(
             username=kafka.username,

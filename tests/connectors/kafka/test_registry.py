@@ -8,12 +8,11 @@ from confluent_kafka.schema_registry import SchemaRegistryClient, header_schema_
 from confluent_kafka.schema_registry.avro import AvroDeserializer, AvroSerializer
 from confluent_kafka.serialization import MessageField, SerializationContext
 
-from driftwarden.connectors.kafka.registry import PASSWORD_VARIABLE, output_encoder, schema_lookup
-from driftwarden.connectors.kafka.settings import KafkaSettings
+from driftwarden.connectors.kafka.registry import output_encoder, schema_lookup
+from driftwarden.connectors.kafka.settings import KafkaSettings, RegistrySettings
 from driftwarden.errors import UserError
 from driftwarden.schemas.avro import RegistryUnavailable, schema_text
 from driftwarden.schemas.encoding import decode_output
-from driftwarden.schemas.gateways.settings import RegistrySettings
 from tests.schemas.examples import ALERT, OUTPUTS, WHEN
 from tests.schemas.registry import running_registry
 from tests.stages.ingest.support import Message, ingest, through, updates
@@ -144,10 +143,10 @@ def test_a_site_that_forbids_registering(registry):
 
 
 def test_the_password_comes_from_the_environment_and_stays_out_of_errors(registry, monkeypatch):
-    monkeypatch.delenv(PASSWORD_VARIABLE, raising=False)
-    with pytest.raises(UserError, match=PASSWORD_VARIABLE):
+    monkeypatch.delenv("DRIFTWARDEN_REGISTRY_PASSWORD", raising=False)
+    with pytest.raises(UserError, match="DRIFTWARDEN_REGISTRY_PASSWORD"):
         schema_lookup(settings(registry, username="me"))
-    monkeypatch.setenv(PASSWORD_VARIABLE, "open:sesame")
+    monkeypatch.setenv("DRIFTWARDEN_REGISTRY_PASSWORD", "open:sesame")
     registry.fault = (401, {"error_code": 40101, "message": "Unauthorized"})
     with pytest.raises(RegistryUnavailable, match="username") as caught:
         schema_lookup(settings(registry, username="me"))(1)

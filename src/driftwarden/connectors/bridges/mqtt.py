@@ -20,15 +20,10 @@ from driftwarden.connectors.bridges.feed import Feed
 from driftwarden.connectors.bridges.flat import Flat, branch, flat_alert, flat_status, one_level
 from driftwarden.connectors.bridges.settings import BridgeSettings
 from driftwarden.connectors.kafka.subscriber import Received
-from driftwarden.connectors.security import client_tls_context, read_password, read_secret
 from driftwarden.errors import UserError
 from driftwarden.schemas.outputs import Alert
 from driftwarden.schemas.times import SECOND
 
-PASSWORD_VARIABLE = "DRIFTWARDEN_MQTT_PASSWORD"
-KEY_PASSWORD_VARIABLE = "DRIFTWARDEN_MQTT_KEY_PASSWORD"
-
-_TABLE = "bridges.mqtt"
 _OFFLINE = msgspec.json.encode({"online": False, "kafka": False, "assets": 0, "stale_assets": 0})
 _ALERTS_PER_ROUND = 500
 _KEEPALIVE_SECONDS = 15
@@ -65,7 +60,7 @@ class MqttBridge:
             self._client.connect(self._settings.host, self.port, _KEEPALIVE_SECONDS)
         except ssl.SSLCertVerificationError as error:
             raise UserError(
-                f"cannot trust {place} ({error.verify_message}): check {_TABLE}.ca_file"
+                f"cannot trust {place} ({error.verify_message}): check bridges.mqtt.ca_file"
             ) from error
         except OSError as error:
             raise UserError(f"cannot connect to {place} ({error}; {tls})") from error
@@ -76,7 +71,7 @@ class MqttBridge:
             self._client.loop_stop()
             raise UserError(
                 f"{place} did not accept the bridge ({self._refusal or 'no answer'}; {tls}): "
-                f"check the login, {_TABLE}.tls and {_TABLE}.version"
+                f"check the login, bridges.mqtt.tls and bridges.mqtt.version"
             )
         return self
 
@@ -146,11 +141,9 @@ class MqttBridge:
         protocol = paho.MQTTv5 if own.version == "5" else paho.MQTTv311
         client = paho.Client(CallbackAPIVersion.VERSION2, client_id, protocol=protocol)
         if own.uses_tls:
-            key_password = read_secret(own.key_password_file, KEY_PASSWORD_VARIABLE)
-            files = own.ca_file, own.certificate_file, own.key_file
-            client.tls_set_context(client_tls_context(_TABLE, *files, key_password))
+            client.tls_set_context(own.tls_context())
         if own.username:
-            client.username_pw_set(own.username, read_password(_TABLE, own.password_file, PASSWORD_VARIABLE))
+            client.username_pw_set(own.username, own.password())
         client.will_set(self._own_topic, _OFFLINE, qos=1, retain=True)
         client.reconnect_delay_set(1, 10)
         client.on_connect, client.on_disconnect = self._on_connect, self._on_disconnect

@@ -17,16 +17,12 @@ from cryptography.hazmat.primitives.asymmetric import rsa
 from driftwarden.connectors.bridges.feed import Feed
 from driftwarden.connectors.bridges.opcua_nodes import FleetNodes
 from driftwarden.connectors.bridges.settings import OpcUaSettings
-from driftwarden.connectors.security import read_password, read_secret
 from driftwarden.errors import UserError
 from driftwarden.schemas.outputs import Alert
 
-PASSWORD_VARIABLE = "DRIFTWARDEN_OPCUA_PASSWORD"
-KEY_PASSWORD_VARIABLE = "DRIFTWARDEN_OPCUA_KEY_PASSWORD"
 MOST_HELD = 1000
 """An event exists only for the clients of that moment, so alerts wait until there is one."""
 
-_TABLE = "bridges.opcua"
 _SETTLE_SECONDS = 1  # for the first client to make the rest of its subscriptions
 _ENCRYPTED = [
     ua.SecurityPolicyType.Basic256Sha256_SignAndEncrypt,
@@ -47,7 +43,7 @@ class _Login:
 
     def __init__(self, settings: OpcUaSettings) -> None:
         self._encrypted, self._username = settings.certificate_file is not None, settings.username
-        self._password = self._username and read_password(_TABLE, settings.password_file, PASSWORD_VARIABLE)
+        self._password = self._username and settings.password()
 
     def get_user(
         self, _server: Any, username: str | None = None, password: str | None = None, certificate: Any = None
@@ -133,11 +129,10 @@ async def _new_server(settings: OpcUaSettings) -> Server:
 async def _load_identity(server: Server, settings: OpcUaSettings) -> str:
     """Gives the application's URI, which clients require to equal the one in the certificate."""
     assert settings.certificate_file and settings.key_file
-    files = f"{_TABLE}.certificate_file {settings.certificate_file} and its key"
+    files = f"{settings.table}.certificate_file {settings.certificate_file} and its key"
     try:
         await server.load_certificate(settings.certificate_file.read_bytes(), "pem")
-        password = read_secret(settings.key_password_file, KEY_PASSWORD_VARIABLE)
-        await server.load_private_key(settings.key_file.read_bytes(), password or None, "pem")
+        await server.load_private_key(settings.key_file.read_bytes(), settings.key_password() or None, "pem")
     except (ValueError, TypeError) as error:
         raise UserError(f"cannot use {files}: both must be PEM, with the right key password") from error
     certificate: Any = server.iserver.certificate

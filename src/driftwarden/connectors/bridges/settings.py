@@ -1,12 +1,11 @@
 """The `[bridges]` table of the settings."""
 
 import re
-from pathlib import Path
 from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from driftwarden.connectors.security import is_loopback
+from driftwarden.connectors.security import Security, is_loopback
 from driftwarden.report.staleness import STALE_AFTER
 from driftwarden.schemas.section import Section
 from driftwarden.schemas.times import MINUTE, Duration
@@ -14,50 +13,42 @@ from driftwarden.schemas.times import MINUTE, Duration
 Port = Annotated[int, Meta(ge=1, le=65535)]
 
 
-class Endpoint(Section, frozen=True):
-    """What both bridges have. No field holds a secret."""
+class Endpoint(Security, frozen=True):
+    """What both bridges have."""
 
     name: str = "main"  # bridges of one kind with different names each deliver every alert
     host: Annotated[str, Meta(min_length=1)] = "127.0.0.1"
-    certificate_file: Path | None = None
-    key_file: Path | None = None
-    key_password_file: Path | None = None
-    username: str | None = None
-    password_file: Path | None = None
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not re.fullmatch(r"[A-Za-z0-9_-]{1,40}", self.name):
             raise ValueError("`name` takes up to 40 of A-Z, a-z, 0-9, _ and -")
         if not re.fullmatch(r"[\w.-]+|[0-9a-fA-F]*:[0-9a-fA-F.]*:[0-9a-fA-F:.]*", self.host):
             raise ValueError("`host` is a name or an address alone, with no scheme or port")
-        if self.key_file and not self.certificate_file:
-            raise ValueError("`key_file` needs `certificate_file`")
-        if self.password_file and not self.username:
-            raise ValueError("`password_file` needs `username`")
 
 
 class MqttSettings(Endpoint, frozen=True):
+    table = "bridges.mqtt"
+
     port: Port | None = None  # None is 8883 with TLS, and 1883 without
     prefix: str | None = None  # None is the namespace
     version: Literal["5", "3.1.1"] = "5"
-    tls: bool | None = None  # None is on with a certificate, a login or port 8883
-    ca_file: Path | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         usable = r"[^/+#$][^/+#]*(/[^/+#]+)*"
         if self.prefix is not None and not (re.fullmatch(usable, self.prefix) and self.prefix.isprintable()):
             raise ValueError("`prefix` is one or more topic levels, such as plant/health, with no + or #")
-        if self.tls is False and (self.ca_file or self.certificate_file):
-            raise ValueError("certificates are given, but `tls` is false")
 
     @property
     def uses_tls(self) -> bool:
-        implied = bool(self.ca_file or self.certificate_file or self.username) or self.port == 8883
-        return implied if self.tls is None else self.tls
+        return super().uses_tls or (self.tls is None and self.port == 8883)
 
 
 class OpcUaSettings(Endpoint, frozen=True):
+    table = "bridges.opcua"
+    not_applicable = ("tls", "ca_file")  # a server, with the encryption of OPC UA itself
+
     port: Port = 4840
 
     def __post_init__(self) -> None:

@@ -2,7 +2,6 @@
 
 import logging
 import re
-import ssl
 import time
 from typing import Any
 
@@ -10,7 +9,7 @@ from confluent_kafka import KafkaError, KafkaException
 from confluent_kafka.admin import AdminClient
 
 from driftwarden.connectors.kafka.settings import KafkaSettings
-from driftwarden.connectors.security import client_tls_context
+from driftwarden.connectors.security import Security
 from driftwarden.errors import UserError
 
 _library_log = logging.getLogger("driftwarden.librdkafka")
@@ -26,14 +25,7 @@ def client_config(kafka: KafkaSettings) -> dict[str, Any]:
         "logger": _library_log,
     }
     if kafka.uses_tls:
-        tls_context(kafka)  # for its clear errors
-        given = {
-            "ssl.ca.location": kafka.ca_file,
-            "ssl.certificate.location": kafka.certificate_file,
-            "ssl.key.location": kafka.key_file or kafka.certificate_file,
-            "ssl.key.password": kafka.key_password(),
-        }
-        config |= {key: str(value) for key, value in given.items() if value}
+        config |= tls_config(kafka)
     if kafka.username:
         config |= {
             "sasl.mechanism": kafka.sasl_mechanism,
@@ -43,14 +35,21 @@ def client_config(kafka: KafkaSettings) -> dict[str, Any]:
     return config
 
 
+def tls_config(security: Security) -> dict[str, str]:
+    """As confluent-kafka's clients take it, that of the Schema Registry included."""
+    security.tls_context()  # for its clear errors
+    given = {
+        "ssl.ca.location": security.ca_file,
+        "ssl.certificate.location": security.certificate_file,
+        "ssl.key.location": security.key_file or security.certificate_file,
+        "ssl.key.password": security.certificate_file and security.key_password(),
+    }
+    return {key: str(value) for key, value in given.items() if value}
+
+
 def producer_config(kafka: KafkaSettings) -> dict[str, Any]:
     """Keeps the order through retries, and puts each key where a Java producer would."""
     return client_config(kafka) | {"enable.idempotence": True, "partitioner": "murmur2_random"}
-
-
-def tls_context(kafka: KafkaSettings) -> ssl.SSLContext:
-    files = kafka.ca_file, kafka.certificate_file, kafka.key_file
-    return client_tls_context("kafka", *files, kafka.key_password())
 
 
 def check_reachable(kafka: KafkaSettings, timeout: float = 10) -> None:

@@ -8,17 +8,14 @@ from typing import Any
 
 import fastavro
 
-from driftwarden.connectors.kafka.settings import KafkaSettings
+from driftwarden.connectors.kafka.clients import tls_config
+from driftwarden.connectors.kafka.settings import KafkaSettings, RegistrySettings
 from driftwarden.connectors.kafka.topics import Topics
-from driftwarden.connectors.security import client_tls_context, read_password
 from driftwarden.errors import UserError
 from driftwarden.schemas.avro import RegistryUnavailable, Schema, SchemaLookup, schema_text
 from driftwarden.schemas.encoding import encode_output
-from driftwarden.schemas.gateways.settings import RegistrySettings
-from driftwarden.schemas.outputs import Alert, Diagnosis, Reject, Status
 from driftwarden.schemas.records import Output
 
-PASSWORD_VARIABLE = "DRIFTWARDEN_REGISTRY_PASSWORD"
 _TIMEOUT = 5  # seconds
 _REMEMBER_REFUSALS = 10  # seconds, so that a run of bad messages costs one request
 _NOT_FOUND = (40401, 40402, 40403)  # the registry's own codes for a subject, a version and a schema
@@ -37,14 +34,8 @@ def output_encoder(kafka: KafkaSettings) -> Callable[[Output], bytes]:
     """
     ids: dict[type, int] = {}
     if kafka.output_format == "avro" and kafka.registry:
-        registry, topics = Registry(kafka.registry), Topics(kafka.namespace)
-        kinds = {
-            Alert: topics.alerts,
-            Diagnosis: topics.diagnoses,
-            Status: topics.status,
-            Reject: topics.rejects,
-        }
-        ids = {kind: registry.id_of(kind.__name__, f"{topic}-value") for kind, topic in kinds.items()}
+        registry, topics = Registry(kafka.registry), Topics(kafka.namespace).of_output
+        ids = {kind: registry.id_of(kind.__name__, f"{topic}-value") for kind, topic in topics.items()}
     return lambda record: encode_output(record, kafka.output_format, ids.get(type(record)))
 
 
@@ -55,7 +46,10 @@ class Registry:
         except ImportError as error:
             raise UserError("kafka.registry needs: pip install 'driftwarden[registry]'") from error
         self._library, self._settings = schema_registry, settings
-        self._client = schema_registry.SchemaRegistryClient(_client_config(settings))
+        config = {"url": settings.url, "timeout": _TIMEOUT, "max.retries": 0, **tls_config(settings)}
+        if settings.username:
+            config["basic.auth.user.info"] = f"{settings.username}:{settings.password()}"
+        self._client = schema_registry.SchemaRegistryClient(config)
         self._schemas: dict[int | str, Schema] = {}
         self._refusals: dict[int | str, str] = {}
         self._refusals_since = time.monotonic()
@@ -128,19 +122,3 @@ class Registry:
             raise RegistryUnavailable(f"{where} answers with HTTP {error.http_status_code}{hint}") from error
         except Exception as error:  # no connection, or an answer that is not a registry's
             raise RegistryUnavailable(f"{where} gives no usable answer ({error!s:.200})") from error
-
-
-def _client_config(settings: RegistrySettings) -> dict[str, Any]:
-    # For its clear errors.
-    client_tls_context("kafka.registry", settings.ca_file, settings.certificate_file, settings.key_file, None)
-    files = {
-        "ssl.ca.location": settings.ca_file,
-        "ssl.certificate.location": settings.certificate_file,
-        "ssl.key.location": settings.key_file,
-    }
-    config: dict[str, Any] = {"url": settings.url, "timeout": _TIMEOUT, "max.retries": 0}
-    config |= {key: str(path) for key, path in files.items() if path}
-    if settings.username:
-        password = read_password("kafka.registry", settings.password_file, PASSWORD_VARIABLE)
-        config["basic.auth.user.info"] = f"{settings.username}:{password}"
-    return config

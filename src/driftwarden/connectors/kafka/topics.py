@@ -9,6 +9,7 @@ from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic
 from driftwarden.connectors.kafka.clients import connect
 from driftwarden.connectors.kafka.settings import KafkaSettings
 from driftwarden.errors import UserError
+from driftwarden.schemas.outputs import Alert, Diagnosis, Reject, Status
 
 _PATIENCE = 60
 _MIB = 1 << 20
@@ -33,6 +34,7 @@ class Topics:
 
         self.inputs = (self.sensors, self.labels, self.commands)
         self.outputs = (self.alerts, self.diagnoses, self.status, self.rejects)
+        self.of_output = dict(zip((Alert, Diagnosis, Status, Reject), self.outputs, strict=True))
         self.logs = (self.drift_log, self.diagnosis_log)
         self.states = (self.drift_state, self.diagnosis_state)
         self.internal = self.logs + self.states  # with equal numbers of partitions

@@ -1,7 +1,6 @@
-"""The `[ingest]` table of the settings, and `[kafka.registry]`."""
+"""The `[ingest]` table of the settings."""
 
 import re
-from pathlib import Path
 from typing import Annotated, Literal
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -60,23 +59,3 @@ class IngestSettings(Section, frozen=True):
         topics = [gateway.topic for gateway in self.gateways]
         if len(set(topics)) < len(topics):
             raise ValueError("two `gateways` have the same topic")
-
-
-class RegistrySettings(Section, frozen=True):
-    """A Schema Registry. No field holds a secret."""
-
-    url: str
-    register: bool = True  # False only looks up the output schemas, for sites that forbid registering
-    username: str | None = None
-    password_file: Path | None = None
-    ca_file: Path | None = None
-    certificate_file: Path | None = None
-    key_file: Path | None = None
-
-    def __post_init__(self) -> None:
-        if not all(re.fullmatch(r"https?://[^@\s]+", url.strip()) for url in self.url.split(",")):
-            raise ValueError("`url` must start with http:// or https://, and hold no user name or password")
-        if self.key_file and not self.certificate_file:
-            raise ValueError("`key_file` needs `certificate_file`")
-        if self.password_file and not self.username:
-            raise ValueError("`password_file` needs `username`")
