@@ -1,6 +1,7 @@
 import time
 
-from driftwarden.connectors.kafka.subscriber import Start, Subscriber, present_status
+from driftwarden.connectors.kafka.reader import Start
+from driftwarden.connectors.kafka.subscriber import Subscriber, present_status
 from driftwarden.schemas.outputs import Alert, Status
 from driftwarden.schemas.times import HOUR
 from tests.kafka.readers import Outputs

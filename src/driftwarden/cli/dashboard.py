@@ -25,7 +25,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> None:
     from driftwarden.connectors.dashboard import Dashboard
-    from driftwarden.connectors.kafka.subscriber import Start, Subscriber
+    from driftwarden.connectors.kafka.reader import Start
+    from driftwarden.connectors.kafka.subscriber import Subscriber
     from driftwarden.report.live import LiveFleet
     from driftwarden.schemas.outputs import Alert, Diagnosis, Reject, Status
 

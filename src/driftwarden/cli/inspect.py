@@ -41,7 +41,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from driftwarden.cli.preview import record_lines, topic_records
+    from driftwarden.cli.preview import record_lines
     from driftwarden.connectors.files import read_labels
 
     if bool(args.files or args.labels) == bool(args.topic):
@@ -58,6 +58,8 @@ def main(args: argparse.Namespace) -> None:
 
     tags: list[TagAudit] = []
     if args.topic:
+        from driftwarden.pipeline.preview import topic_records
+
         heading, records = topic_records(args.topic, args.last, settings)
         show([heading, *record_lines(records)])
         tags = _audit_topic(records, settings)

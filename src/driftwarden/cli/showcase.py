@@ -79,8 +79,9 @@ def _through_kafka(scenario: Scenario, config: Path, expected: list[Alert]) -> l
     """The worker's alerts, up to the last of the file run's."""
     from driftwarden.connectors.kafka.broker import local_broker
     from driftwarden.connectors.kafka.publisher import publish_paced
+    from driftwarden.connectors.kafka.reader import Start
     from driftwarden.connectors.kafka.settings import KafkaSettings
-    from driftwarden.connectors.kafka.subscriber import Start, Subscriber
+    from driftwarden.connectors.kafka.subscriber import Subscriber
     from driftwarden.connectors.kafka.topics import ensure_topics
 
     log = config.with_name("worker.log")

@@ -50,7 +50,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from driftwarden.connectors.kafka.subscriber import Start, Subscriber
+    from driftwarden.connectors.kafka.reader import Start
+    from driftwarden.connectors.kafka.subscriber import Subscriber
 
     settings = load_settings(args)
     logging.basicConfig(format="driftwarden: %(message)s")

@@ -34,4 +34,4 @@ def _with_labels_in_place(records: Iterable[Input], on_reject: OnReject) -> Iter
             yield from held.pop(record.asset, ())
             yield record
     for label in chain.from_iterable(held.values()):
-        on_reject(reject(label, f"label {label.id} is left out: the files have no samples of its asset"))
+        on_reject(reject(label, f"label {label.id} is left out: the files have no rows of {label.asset!r}"))

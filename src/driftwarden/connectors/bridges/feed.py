@@ -5,7 +5,8 @@ from collections import deque
 from typing import NamedTuple
 
 from driftwarden.connectors.bridges.settings import BridgeSettings
-from driftwarden.connectors.kafka.subscriber import Received, Start, Subscriber
+from driftwarden.connectors.kafka.reader import Start
+from driftwarden.connectors.kafka.subscriber import Received, Subscriber
 from driftwarden.report.staleness import is_stale, supersedes
 from driftwarden.schemas.outputs import Alert, Status
 

@@ -1,18 +1,11 @@
-"""Reads the output topics: decodes, drops repeats by id, and can resume where it stopped.
-
-It reads every partition itself and joins no group, so it needs no rebalance and disturbs no worker.
-"""
+"""Reads the output topics: decodes their records, and drops repeats by id."""
 
 import logging
-import time
-from collections import OrderedDict, deque
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
-from typing import Any, NamedTuple, Self
+from collections import OrderedDict
+from collections.abc import Mapping
+from typing import Any
 
-from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
-
-from driftwarden.connectors.kafka.clients import check_reachable, client_config
+from driftwarden.connectors.kafka.reader import Placed, Start, TopicReader
 from driftwarden.connectors.kafka.registry import schema_lookup
 from driftwarden.connectors.kafka.settings import KafkaSettings
 from driftwarden.connectors.kafka.topics import Topics
@@ -20,132 +13,35 @@ from driftwarden.errors import UserError
 from driftwarden.schemas.avro import RegistryUnavailable
 from driftwarden.schemas.encoding import decode_output
 from driftwarden.schemas.gateways.messages import REPLAY_HEADER
-from driftwarden.schemas.outputs import Alert, Diagnosis, Reject, Status
+from driftwarden.schemas.outputs import Alert, Diagnosis, Status
 from driftwarden.schemas.records import Output
 
 MOST_IDS = 200_000
-LOOK_BACK = 5_000
-"""On resuming, so many delivered messages of each partition are read again to learn their ids."""
-
-_BATCH = 1000
-_PATIENCE = 30
-_PROBE_SECONDS = 3
-_RECOMMIT_SECONDS = 60  # Kafka forgets positions that are not renewed, and a commit may have failed
-_FORBIDDEN = (KafkaError.TOPIC_AUTHORIZATION_FAILED, KafkaError.GROUP_AUTHORIZATION_FAILED)
 
 log = logging.getLogger(__name__)
 
 
-class Start(NamedTuple):
-    """Where to begin in each partition of a topic. The default is its oldest message."""
-
-    last: int | None = None  # so many messages before the end
-    age: int | None = None  # with what was published this many microseconds ago
-    resume: bool = False  # after what the group has committed, if anything
-
-
-class Received(NamedTuple):
+class Received(Placed):
     record: Output
     replay: bool
-    topic: str
-    partition: int
-    offset: int
     published: int  # milliseconds since 1970
 
 
-class Subscriber:
+class Subscriber(TopicReader[Received]):
     def __init__(self, kafka: KafkaSettings, starts: Mapping[type, Start], group: str = "readers") -> None:
-        """`starts` has the kinds of record to read. `group` follows the namespace in the group's id."""
-        check_reachable(kafka)
-        topics = Topics(kafka.namespace)
-        names: dict[type, str] = {
-            Alert: topics.alerts,
-            Diagnosis: topics.diagnoses,
-            Status: topics.status,
-            Reject: topics.rejects,
-        }
-        self._kinds: dict[str, Any] = {names[kind]: kind for kind in starts}
-        self._starts = {names[kind]: start for kind, start in starts.items()}
+        """`starts` has the kinds of record to read."""
+        topics = Topics(kafka.namespace).of_output
+        self._kinds: dict[str, Any] = {topics[kind]: kind for kind in starts}
         self._schema_lookup = schema_lookup(kafka)
-        options = {
-            "group.id": f"{kafka.namespace}.{group}",
-            "enable.auto.commit": False,
-            "enable.partition.eof": True,
-            "auto.offset.reset": "earliest",
-            "fetch.wait.max.ms": 100,
-            "log_level": 2,  # else each failed connection is logged, many times a second
-            "queued.max.messages.kbytes": 16384,
-            "reconnect.backoff.max.ms": 2000,
-            "session.timeout.ms": 10_000,  # bounds the wait for a last commit
-        }
-        self._consumer = Consumer(client_config(kafka) | options)
-        self._fetched: deque[Any] = deque()
-        self._assigned: set[tuple[str, int]] = set()
-        self._behind: set[tuple[str, int]] = set()
-        self._delivered: dict[tuple[str, int], int] = {}  # the next offsets, of the topics that resume
         self._seen: OrderedDict[tuple[str, bool], None] = OrderedDict()
-        self._probed = self._committed = time.monotonic()
-        self.connected = True
-        self.missing: set[str] = set()  # topics that do not exist yet
         self.deleted: set[bytes] = set()  # keys whose latest message is a tombstone
-        try:
-            self._discover_patiently()
-        except UserError:
-            self._consumer.close()
-            raise
-        self._starts = {topic: Start(resume=start.resume) for topic, start in self._starts.items()}
+        super().__init__(kafka, {topics[kind]: start for kind, start in starts.items()}, self._receive, group)
 
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._consumer.close()
-
-    @property
-    def caught_up(self) -> bool:
-        """Whether all that the topics held at the start has been returned."""
-        return not self._behind
-
-    @property
-    def absence(self) -> str | None:
-        """What to tell the user while topics are missing."""
-        names = " or ".join(sorted(self.missing))
-        return f"there is no topic {names} yet: check --namespace, or start a worker" if names else None
-
-    def poll(self, timeout: float) -> list[Received]:
-        """Waits for the first message only. A lost connection raises nothing: see `connected`."""
-        if time.monotonic() - self._probed > _PROBE_SECONDS:
-            self._probe()
-        if not self._fetched and (first := self._consumer.poll(timeout)) is not None:
-            self._fetched += [first, *self._consumer.consume(_BATCH, 0)]
-        received = []
-        try:
-            while self._fetched:
-                message = self._fetched[0]
-                if error := message.error():
-                    self._notice(error, message)
-                elif message.value() is None:
-                    self.deleted.add(message.key())
-                elif fresh := self._decode(message):
-                    self.deleted.discard(message.key())
-                    received.append(fresh)
-                self._fetched.popleft()
-        except RegistryUnavailable as problem:
-            log.warning("%s; trying again", problem)
-            time.sleep(_PROBE_SECONDS)
-        return received
-
-    def commit(self, delivered: Iterable[Received] = ()) -> None:
-        """Notes that these, and all before them, need not be returned after a restart."""
-        for received in delivered:
-            self._delivered[received.topic, received.partition] = received.offset + 1
-        self._committed = time.monotonic()
-        if positions := [TopicPartition(*place, offset) for place, offset in self._delivered.items()]:
-            with suppress(KafkaException):
-                self._consumer.commit(offsets=positions, asynchronous=True)
-
-    def _decode(self, message: Any) -> Received | None:
+    def _receive(self, message: Any) -> Received | None:
         topic, partition, offset = message.topic(), message.partition(), message.offset()
+        if message.value() is None:
+            self.deleted.add(message.key())
+            return None
         try:
             record = decode_output(self._kinds[topic], message.value(), self._schema_lookup)
         except RegistryUnavailable:
@@ -156,9 +52,8 @@ class Subscriber:
         replay = REPLAY_HEADER in (message.headers() or ()) or (isinstance(record, Status) and record.replay)
         if isinstance(record, Alert | Diagnosis) and self._is_repeat((record.id, replay)):
             return None
-        if offset < self._delivered.get((topic, partition), 0):
-            return None
-        return Received(record, replay, topic, partition, offset, message.timestamp()[1])
+        self.deleted.discard(message.key())
+        return Received(topic, partition, offset, record, replay, message.timestamp()[1])
 
     def _is_repeat(self, key: tuple[str, bool]) -> bool:
         if key in self._seen:
@@ -168,96 +63,10 @@ class Subscriber:
             self._seen.popitem(last=False)
         return False
 
-    def _notice(self, error: KafkaError, message: Any) -> None:
-        if error.code() == KafkaError._PARTITION_EOF:
-            place = message.topic(), message.partition()
-            self._behind.discard(place)
-            if self._delivered.get(place, 0) > message.offset():  # the topic was deleted and made anew
-                self._delivered[place] = 0
-                self._consumer.seek(TopicPartition(*place, 0))
-        elif error.fatal() or error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
-            raise UserError(f"cannot read the output topics: {error.str()}")
-        elif self._delivered or error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
-            log.warning("Kafka: %s", error.str())
-
-    def _probe(self) -> None:
-        was_connected = self.connected
-        try:
-            self._discover(_PROBE_SECONDS if was_connected else 0.5)
-            self.connected = True
-        except KafkaException:
-            self.connected = False
-        if self.connected != was_connected:
-            log.warning("Kafka is back" if self.connected else "Kafka does not answer; trying again")
-        self._probed = time.monotonic()
-        if self.connected and self._probed - self._committed > _RECOMMIT_SECONDS:
-            self.commit()
-
-    def _discover_patiently(self) -> None:
-        """A partition has no leader for a moment after it is made, and during an election."""
-        deadline = time.monotonic() + _PATIENCE
-        while True:
-            try:
-                return self._discover(_PATIENCE)
-            except KafkaException as failure:
-                error = failure.args[0]
-                if error.code() in _FORBIDDEN or time.monotonic() > deadline:
-                    raise UserError(f"cannot read the output topics: {error.str()}") from failure
-                time.sleep(0.2)
-
-    def _discover(self, timeout: float) -> None:
-        """Begins to read the partitions that have appeared since the last call."""
-        for topic, start in self._starts.items():
-            found = self._consumer.list_topics(topic, timeout).topics[topic]
-            if found.error and found.error.code() == KafkaError.TOPIC_AUTHORIZATION_FAILED:
-                raise UserError(f"this client may not read the topic {topic}")
-            if found.partitions:
-                self.missing.discard(topic)
-            else:
-                self.missing.add(topic)
-            if new := [number for number in found.partitions if (topic, number) not in self._assigned]:
-                self._assign(topic, new, start)
-
-    def _assign(self, topic: str, numbers: list[int], start: Start) -> None:
-        def each(offset: int) -> list[TopicPartition]:
-            return [TopicPartition(topic, number, offset) for number in numbers]
-
-        def offsets_at(milliseconds: int) -> dict[int, int]:
-            return _offsets(self._consumer.offsets_for_times(each(milliseconds), _PATIENCE))
-
-        oldest, end = offsets_at(-2), offsets_at(-1)  # Kafka's names for the two ends
-        first = oldest
-        if start.last is not None:
-            first = {number: max(oldest[number], end[number] - start.last) for number in numbers}
-        elif start.age is not None:
-            aged = offsets_at(max(int(time.time() * 1000) - start.age // 1000, 0))
-            first = {number: aged[number] if aged[number] >= 0 else end[number] for number in numbers}
-        if start.resume:
-            for number, committed in _offsets(self._consumer.committed(each(0), _PATIENCE)).items():
-                resumed = committed if 0 <= committed <= end[number] else first[number]
-                self._delivered[topic, number] = resumed
-                first = first | {number: max(oldest[number], resumed - LOOK_BACK)}
-            self.commit()
-        self._consumer.incremental_assign(
-            [TopicPartition(topic, number, first[number]) for number in numbers]
-        )
-        self._assigned |= {(topic, number) for number in numbers}
-        self._behind |= {(topic, number) for number in numbers if first[number] < end[number]}
-
-
-def _offsets(answers: list[TopicPartition]) -> dict[int, int]:
-    if error := next((answer.error for answer in answers if answer.error), None):
-        raise KafkaException(error)
-    return {answer.partition: answer.offset for answer in answers}
-
 
 def present_status(kafka: KafkaSettings) -> dict[str, Status]:
     """Each asset's latest status, or nothing if there is no status topic."""
-    latest: dict[str, Status] = {}
     with Subscriber(kafka, {Status: Start()}) as subscriber:
-        while not subscriber.caught_up:
-            found = (received.record for received in subscriber.poll(0.2))
-            latest |= {status.asset: status for status in found if isinstance(status, Status)}
-            if not subscriber.connected:
-                raise UserError(f"Kafka at {kafka.brokers} stopped answering")
+        found = (received.record for batch in subscriber.backlog() for received in batch)
+        latest = {status.asset: status for status in found if isinstance(status, Status)}
         return {asset: status for asset, status in latest.items() if asset.encode() not in subscriber.deleted}

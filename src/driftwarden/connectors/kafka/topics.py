@@ -34,7 +34,9 @@ class Topics:
 
         self.inputs = (self.sensors, self.labels, self.commands)
         self.outputs = (self.alerts, self.diagnoses, self.status, self.rejects)
-        self.of_output = dict(zip((Alert, Diagnosis, Status, Reject), self.outputs, strict=True))
+        self.of_output: dict[type, str] = dict(
+            zip((Alert, Diagnosis, Status, Reject), self.outputs, strict=True)
+        )
         self.logs = (self.drift_log, self.diagnosis_log)
         self.states = (self.drift_state, self.diagnosis_state)
         self.internal = self.logs + self.states  # with equal numbers of partitions
