@@ -6,7 +6,6 @@ from types import SimpleNamespace
 
 import fastavro
 import numpy as np
-from line_protocol_parser import parse_line
 
 from benchmarks.harness import cpu_seconds, table
 from driftwarden.schemas import avro
@@ -55,8 +54,8 @@ def least(work):
     return min(cpu_seconds(work) for _ in range(5))
 
 
-def measure(make, topic, decode, tags, assets):
-    """Microseconds for a row: in ingest, in the usual library, and to encode and decode the batches."""
+def ingest_of(make, topic, tags, assets):
+    """A function that takes the messages through ingest, and the messages."""
     messages = [
         SimpleNamespace(offset=offset, key=key.encode(), value=value, headers=(), timestamp=0)
         for offset, (key, value) in enumerate(make(tags, assets))
@@ -71,6 +70,13 @@ def measure(make, topic, decode, tags, assets):
             stage.process(topic, 0, messages[at : at + fetch], route) for at in range(0, len(messages), fetch)
         ]
 
+    return ingest, messages
+
+
+def measure(make, topic, decode, tags, assets):
+    """Microseconds for a row: in ingest, in the usual library, and to encode and decode the batches."""
+    ingest, messages = ingest_of(make, topic, tags, assets)
+
     def peer():
         for message in messages:
             decode(message.value)
@@ -83,6 +89,8 @@ def measure(make, topic, decode, tags, assets):
 
 
 def main():
+    from line_protocol_parser import parse_line
+
     formats = {
         "Own JSON": (per_row(own_json), "ns.sensors", "json", json.loads),
         "Own Avro, blocks of up to 100 rows": (

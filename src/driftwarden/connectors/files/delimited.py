@@ -16,7 +16,7 @@ from charset_normalizer import from_bytes
 
 from driftwarden.connectors.files.cells import kind_of_cell
 from driftwarden.connectors.files.header import HEAD_ROWS, FindHeader, Header, Rows, fitted, lower
-from driftwarden.connectors.files.table import CHUNK_BYTES, Chunk, Plain, Table, opened, reject
+from driftwarden.connectors.files.table import CHUNK_BYTES, Chunk, Table, opened, reject
 from driftwarden.errors import UserError
 
 _SEPARATORS = {"\t": "tabs", ";": "semicolons", "|": "bars", ",": "commas", " ": "spaces"}
@@ -112,7 +112,7 @@ def find_separator(lines: list[str]) -> str:
 
 
 def delimited_table(text: Text, separator: str, head: Rows, find_header: FindHeader) -> Table:
-    header, plain = find_header(head), Plain()
+    header = find_header(head)
     if separator == " ":  # an empty cell leaves no trace, so a short row may lack any of them
         header = header._replace(ragged=False)
 
@@ -122,23 +122,18 @@ def delimited_table(text: Text, separator: str, head: Rows, find_header: FindHea
             for block, share in text.blocks(max(CHUNK_BYTES, len(header.names) << 13), header.start):
                 data = _single_spaced(block) if separator == " " else block
                 count = count_of(data, "\n")
-                frame = _regular(data, count, separator, header, plain) if plain.columns else None
-                if frame is None:
-                    plain.columns = set()
-                    frame = _regular(data, count, separator, header, Plain())
-                if frame is not None:
+                if (frame := _regular(data, count, separator, header)) is not None:
                     yield Chunk(frame, np.arange(line, line + count), share)
                 else:
-                    yield _irregular(
-                        text.path, data.decode(errors="replace"), line, separator, header
-                    )._replace(share=share)
+                    chunk = _irregular(text.path, data.decode(errors="replace"), line, separator, header)
+                    yield chunk._replace(share=share)
                 line += count
         except (EOFError, zlib.error) as error:
             raise UserError(f"the compressed data is damaged after line {line - 1}: {error}") from error
 
     marks = _SEPARATORS.get(separator, repr(separator))
     note = f"text ({text.encoding.replace('_', '-')}) separated by {marks}, {describe(header)}"
-    return Table(text.path, chunks, [note], plain)
+    return Table(text.path, chunks, [note])
 
 
 def describe(header: Header) -> str:
@@ -157,24 +152,19 @@ def _single_spaced(data: bytes) -> bytes:
     return codes[1:][keep].tobytes().replace(b" \n", b"\n")
 
 
-def _regular(data: bytes, lines: int, separator: str, header: Header, plain: Plain) -> pl.DataFrame | None:
-    """The rows, if each line is one row with the right number of cells, and the plain columns still are."""
-    schema = {name: pl.Float64 if name in plain.columns else pl.String for name in header.names}
-    commas = plain.decimal == ","
+def _regular(data: bytes, lines: int, separator: str, header: Header) -> pl.DataFrame | None:
+    """The rows, if each line is one row with the right number of cells."""
+    schema = dict.fromkeys(header.names, pl.String)
     try:
-        frame = pl.read_csv(data, has_header=False, separator=separator, schema=schema, decimal_comma=commas)
+        frame = pl.read_csv(data, has_header=False, separator=separator, schema=schema)
     except pl.exceptions.PolarsError:
         return None
-
-    def in_text(character: str) -> int:
-        text = [column for column in frame.get_columns() if column.name not in plain.columns]
-        return int(pl.concat(text).str.count_matches(character, literal=True).sum()) if text else 0
-
-    if commas and count_of(data, ".") != in_text("."):  # polars takes 1.234 for a fraction here too
-        return None
+    quoted = (
+        pl.concat(frame.get_columns()).str.count_matches(separator, literal=True).sum() if b'"' in data else 0
+    )
     # polars refuses a row that is too long, so the right total means that none is too short.
     surplus = count_of(data, separator) - lines * (frame.width - 1)
-    return frame if frame.height == lines and surplus == (in_text(separator) if b'"' in data else 0) else None
+    return frame if frame.height == lines and surplus == quoted else None
 
 
 def _irregular(path: Path, block: str, first_line: int, separator: str, header: Header) -> Chunk:
@@ -200,7 +190,7 @@ def _irregular(path: Path, block: str, first_line: int, separator: str, header: 
             rows.append(cells)
             numbers.append(at)
     kept = lines.filter(regular)
-    frame = _regular(f"{kept.str.join(chr(10))[0]}\n".encode(), len(kept), separator, header, Plain())
+    frame = _regular(f"{kept.str.join(chr(10))[0]}\n".encode(), len(kept), separator, header)
     if frame is None or not len(kept):
         frame = frame_of([fitted(split(line, separator), header) or [] for line in kept], header.names)
     places = np.concatenate([np.flatnonzero(regular), np.array(numbers, np.int64)])

@@ -34,10 +34,9 @@ class Numbers:
         self._points, self._commas = Counter[str](), Counter[str]()  # by column, cells that show each mark
         self._weak_points = 0.0
         self._units: dict[str, str] = {}  # by column; "" for none
-        self.worded: set[str] = set()  # columns that have had cells other than plain numbers
 
     @property
-    def sure(self) -> bool:
+    def _sure(self) -> bool:
         """Whether enough cells have shown the decimal mark."""
         return self._points.total() + self._commas.total() + self._weak_points >= _ENOUGH
 
@@ -72,7 +71,7 @@ class Numbers:
     def _from_text(self, columns: list[pl.Series]) -> Converted:
         names, height = [column.name for column in columns], len(columns[0])
         cells = pl.concat(columns, rechunk=False)
-        if not self.sure:
+        if not self._sure:
             places = np.unique(np.linspace(0, len(cells) - 1, _SAMPLE).astype(int))
             self._learn_marks(cells[places], places // height, names)
         mark = self.decimal
@@ -85,7 +84,6 @@ class Numbers:
         values, prose, damaged = numbers.to_numpy(writable=True), _NO_CELLS, _NO_CELLS
         if numbers.null_count() > cells.null_count():
             places = (numbers.is_null() & cells.is_not_null()).arg_true().to_numpy().astype(int)
-            self.worded.update(names[at] for at in np.flatnonzero(np.bincount(places // height)))
             counts = np.array([column.count() for column in columns])
             values[places], unknown, digits = self._interpret(cells[places], places // height, names, counts)
             if self.decimal != mark:

@@ -31,7 +31,7 @@ class RowReader:
     """A series is an asset, or in a long table one of its tags. It is known here only by its number."""
 
     def __init__(self, table: Table, first: pl.DataFrame, settings: FileSettings) -> None:
-        self._path, self._plain, self._zone = table.path, table.plain, settings.zone
+        self._path, self._zone = table.path, settings.zone
         self.layout = layout = find_layout(first, settings)
         self.numbers = Numbers(settings.decimal)
         self.series, self.labels = Codes(), Codes()
@@ -117,9 +117,6 @@ class RowReader:
         if not cells.width:
             raise UserError("no column holds values")
         values, prose, damaged = self.numbers.read(cells)
-        if self._plain.decimal is None and len(layout.value) <= 1 and self.numbers.sure:
-            self._plain.decimal = self.numbers.decimal
-            self._plain.columns = set(cells.columns) - self.numbers.worded
         if layout.tag:
             if not self.numeric.all():
                 self.numeric[series[np.isfinite(values[:, 0])]] = True

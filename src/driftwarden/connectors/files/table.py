@@ -4,7 +4,6 @@ import gzip
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, NamedTuple, cast
 
@@ -28,20 +27,10 @@ class Chunk(NamedTuple):
     others: Sequence[Reject | Waveform] = ()  # what was found among the rows
 
 
-@dataclass
-class Plain:
-    """Told to the format by its reader: columns that have held only plain numbers, and need not be text."""
-
-    columns: set[str] = field(default_factory=set)
-    decimal: str | None = None
-
-
-@dataclass
-class Table:
+class Table(NamedTuple):
     path: Path
     chunks: Callable[[], Iterator[Chunk]]  # starts from the top on each call
     notes: list[str]  # how the file is read, for `inspect`
-    plain: Plain = field(default_factory=Plain)
 
 
 def reject(path: Path, line: int, reason: str, excerpt: str) -> Reject:
