@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, TypeVar, get_args
 
 import msgspec
 
+from driftwarden.cli.lines import printable
+from driftwarden.connectors.files.typed_lines import read_typed_lines
 from driftwarden.errors import UserError
 from driftwarden.schemas.outputs import Alert, Diagnosis, Kind, Status
 from driftwarden.schemas.times import SECOND, Duration, iso, to_micros
@@ -14,7 +16,7 @@ from driftwarden.schemas.times import SECOND, Duration, iso, to_micros
 if TYPE_CHECKING:
     from driftwarden.simulators.scoring import ClassScore, Outcome, Score
 
-T = TypeVar("T", Alert, Diagnosis, Status)
+T = TypeVar("T", Diagnosis, Status)
 _SHOWN = 30
 
 
@@ -41,16 +43,15 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from driftwarden.cli.lines import printable
     from driftwarden.connectors.files import read_truth
     from driftwarden.simulators.scoring import score
 
-    def in_folder(name: str) -> Path | None:
-        return args.results / name if (args.results / name).is_file() else None
+    def read(kind: type[T], name: str, given: Path | None = None) -> list[T]:
+        path = given or args.results / name
+        return read_typed_lines(path, kind) if given or path.is_file() else []
 
-    alerts = _read(args.results / "alerts.jsonl" if args.results.is_dir() else args.results, Alert)
-    diagnoses = _read(args.diagnoses or in_folder("diagnoses.jsonl"), Diagnosis)
-    status = _read(in_folder("status.jsonl"), Status)
+    alerts = read_typed_lines(args.results / "alerts.jsonl" if args.results.is_dir() else args.results, Alert)
+    diagnoses, status = read(Diagnosis, "diagnoses.jsonl", args.diagnoses), read(Status, "status.jsonl")
     assets = sorted(
         {one.asset for one in alerts} | {one.asset for one in diagnoses} | {one.asset for one in status}
     )
@@ -106,18 +107,6 @@ def describe_outcome(outcome: "Outcome") -> str:
     if outcome.delay is not None:
         verdict = f"found after {_duration(outcome.delay)}, as {outcome.drift_type or 'no type'}"
     return f"{iso(to_micros(truth.start))} {truth.asset}: {what} {verdict}"
-
-
-def _read(path: Path | None, kind: type[T]) -> list[T]:
-    records, decoder = [], msgspec.json.Decoder(kind)
-    for number, line in enumerate(path.read_bytes().splitlines() if path else (), 1):
-        try:
-            records += [decoder.decode(line)] if line.strip() else []
-        except msgspec.DecodeError as error:
-            raise UserError(f"{path}, line {number}: not a valid {kind.__name__.lower()}: {error}") from error
-        if records and records[-1].time.tzinfo is None:
-            raise UserError(f"{path}, line {number}: the time needs a zone, such as Z for UTC")
-    return records
 
 
 def _duration(seconds: float) -> str:

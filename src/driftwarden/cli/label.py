@@ -14,10 +14,13 @@ from zoneinfo import ZoneInfo
 
 from msgspec.structs import replace
 
+from driftwarden.cli.lines import describe, printable
 from driftwarden.cli.operating import known_assets, send, unknown_asset
 from driftwarden.cli.options import add_config_option, add_file_options, add_kafka_options, load_settings
 from driftwarden.errors import UserError
 from driftwarden.pipeline.settings import Settings
+from driftwarden.schemas.outputs import Reject
+from driftwarden.schemas.times import to_micros
 
 if TYPE_CHECKING:
     from driftwarden.schemas.records import Label
@@ -40,8 +43,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from driftwarden.cli.lines import printable
-
     settings = load_settings(args)
     labels = _from_file(args, settings) if args.file else [_from_options(args, settings)]
     known = known_assets(settings)
@@ -75,8 +76,6 @@ def _from_options(args: argparse.Namespace, settings: Settings) -> "Label":
 
 
 def _time(text: str, clock_of_a_bare_date: str, settings: Settings) -> int:
-    from driftwarden.schemas.times import to_micros
-
     if text == "now":
         return time.time_ns() // 1000
     try:
@@ -94,9 +93,7 @@ def _time(text: str, clock_of_a_bare_date: str, settings: Settings) -> int:
 
 
 def _from_file(args: argparse.Namespace, settings: Settings) -> "list[Label]":
-    from driftwarden.cli.lines import describe
     from driftwarden.connectors.files import read_labels
-    from driftwarden.schemas.outputs import Reject
 
     if args.start or args.end or args.id:
         raise UserError("a --file gives its own times and ids")

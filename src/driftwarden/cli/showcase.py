@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
 from pathlib import Path
 
-import msgspec
 from msgspec.structs import replace
 
 from driftwarden.errors import UserError
@@ -22,6 +21,7 @@ from driftwarden.schemas.truth import Truth
 from driftwarden.simulators import stream, truth
 from driftwarden.simulators.presets import training_runs
 from driftwarden.simulators.scenario import Bearing, Drift, Scenario, Tep
+from driftwarden.simulators.writing import write_truth
 
 PLANT = Tep("plant", length=2000)
 FAN = Bearing("fan", length=1200, rate=12_800, rpm=1500, record=Duration(SECOND // 2))
@@ -50,7 +50,7 @@ def show(out: Path, seed: int, kafka: bool) -> None:
     print(f"Watching {', '.join(machine.name for machine in MACHINES)}.", flush=True)
     scenario = Scenario(MACHINES, seed)
     injected = truth(scenario)
-    (out / "truth.jsonl").write_bytes(msgspec.json.Encoder().encode_lines(injected))
+    write_truth(out / "truth.jsonl", injected)
     alerts = run_pipeline(stream(scenario), read_settings(config), out, injected).alerts
     if kafka:
         print("Starting Apache Kafka and a Faust worker, and publishing the same streams.", flush=True)
@@ -89,16 +89,8 @@ def _through_kafka(scenario: Scenario, config: Path, expected: list[Alert]) -> l
         folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
         kafka = KafkaSettings(stack.enter_context(local_broker(0, folder)), partitions=2)
         ensure_topics(kafka)
-        command = [
-            sys.executable,
-            "-m",
-            "driftwarden",
-            "worker",
-            "--config",
-            str(config),
-            "--brokers",
-            kafka.brokers,
-        ]
+        options = "--config", str(config), "--brokers", kafka.brokers
+        command = [sys.executable, "-m", "driftwarden", "worker", *options]
         output = stack.enter_context(log.open("w"))
         worker = stack.enter_context(subprocess.Popen(command, stdout=output, stderr=output))
         stack.callback(worker.terminate)

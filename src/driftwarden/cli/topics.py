@@ -9,6 +9,7 @@ from shlex import join
 import msgspec
 
 from driftwarden.cli.options import add_config_option, add_kafka_options, load_settings
+from driftwarden.stages.wording import counted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -37,7 +38,7 @@ def main(args: argparse.Namespace) -> None:
         counts = ensure_topics(kafka)
         check_internal_topics(kafka, counts)
         for name in topics.all:
-            print(f"{name}: {counts[name]} partition{'s' * (counts[name] > 1)}")
+            print(f"{name}: {counted(counts[name], 'partition')}")
         return
 
     needs = rights(kafka.namespace, [gateway.topic for gateway in settings.ingest.gateways])

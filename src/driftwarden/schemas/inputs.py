@@ -91,14 +91,11 @@ def sensors_from_json(document: Any, message: Message) -> Row | Waveform:
     return waveform_from_json(document, asset)
 
 
-def row_to_json(samples: Samples) -> bytes:
-    """The first row of a wide block, which must hold no BAD value."""
-    row = {
-        "asset": samples.asset,
-        "time": iso(samples.times[0]),
-        "values": dict(zip(samples.tags, samples.values[0].tolist(), strict=True)),
-    }
-    return msgspec.json.encode(row | {"label": samples.labels[0]} if samples.labels else row)
+def row_to_json(samples: Samples, row: int, time: str) -> bytes:
+    """A row of a wide block, which must hold no BAD value."""
+    values = dict(zip(samples.tags, samples.values[row].tolist(), strict=True))
+    message = {"asset": samples.asset, "time": time, "values": values}
+    return msgspec.json.encode(message | {"label": samples.labels[row]} if samples.labels else message)
 
 
 def waveform_from_json(document: dict[str, Any], asset: str) -> Waveform:

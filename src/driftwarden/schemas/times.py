@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from driftwarden.errors import UserError
 
@@ -45,6 +46,14 @@ def to_micros(time: datetime) -> int:
 
 def iso(micros: int) -> str:
     return to_datetime(micros).isoformat().replace("+00:00", "Z")
+
+
+def check_zone(name: str | None) -> None:
+    try:
+        if name:
+            ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError):
+        raise UserError(f"zone {name!r} is not a time zone such as Europe/Berlin or UTC") from None
 
 
 class Duration(int):

@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from driftwarden.errors import UserError
-from driftwarden.schemas.inputs import waveform_to_json
+from driftwarden.schemas.inputs import row_to_json, waveform_to_json
 from driftwarden.schemas.records import Input, Label, Samples, Waveform
 from driftwarden.schemas.times import SECOND, iso
 from driftwarden.schemas.truth import Truth
@@ -66,18 +66,8 @@ def _json_lines(records: Records, unit: str) -> Iterator[bytes]:
         if isinstance(record, Waveform):
             yield waveform_to_json(record) + b"\n"
         elif isinstance(record, Samples):
-            for row, (time, values) in enumerate(
-                zip(_times(record, unit), record.values.tolist(), strict=True)
-            ):
-                message = {
-                    "asset": record.asset,
-                    "time": f"{time.decode()}Z",
-                    "values": dict(zip(record.tags, values, strict=True)),
-                }
-                yield (
-                    msgspec.json.encode(message | ({"label": record.labels[row]} if record.labels else {}))
-                    + b"\n"
-                )
+            for row, time in enumerate(_times(record, unit)):
+                yield row_to_json(record, row, f"{time.decode()}Z") + b"\n"
 
 
 def _times(block: Samples, unit: str) -> list[bytes]:

@@ -14,4 +14,4 @@ def small_chunks(monkeypatch):
 
     monkeypatch.setattr(Text, "blocks", small)
     monkeypatch.setattr(spool, "IN_MEMORY", 2000)
-    monkeypatch.setattr(recording, "_WINDOW_CELLS", (500, 500))
+    monkeypatch.setattr(recording, "WINDOW_CELLS", (500, 500))

@@ -3,9 +3,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from driftwarden.connectors.files.clock import START
 from driftwarden.errors import UserError
-from driftwarden.schemas.times import HOUR, MINUTE, SECOND, Duration, iso, to_micros
+from driftwarden.schemas.times import HOUR, MINUTE, SECOND, UNDATED, Duration, iso, to_micros
 from tests.connectors.files.support import Read, write
 
 
@@ -94,17 +93,17 @@ def test_an_abbreviation_with_several_meanings_needs_the_zone(tmp_path):
     ],
 )
 def test_elapsed_time_counts_from_the_fixed_start(tmp_path, name, cells, step):
-    assert read(tmp_path, cells, name).times("x") == [START, START + step, START + 2 * step]
+    assert read(tmp_path, cells, name).times("x") == [UNDATED, UNDATED + step, UNDATED + 2 * step]
 
 
 def test_times_of_day_run_on_past_midnight(tmp_path):
     times = read(tmp_path, ["11:00:00 PM", "12:00:00 AM", "1:00:00 AM"]).times("x")
-    assert times == [START + hours * HOUR for hours in (23, 24, 25)]
+    assert times == [UNDATED + hours * HOUR for hours in (23, 24, 25)]
 
 
 def test_rows_without_times_are_a_period_apart_for_each_asset(tmp_path):
     result = Read(write(tmp_path, "asset,x\na,5\nb,2\na,3\n"), period=Duration(3 * MINUTE))
-    assert (result.times("x", "a"), result.times("x", "b")) == ([START, START + 3 * MINUTE], [START])
+    assert (result.times("x", "a"), result.times("x", "b")) == ([UNDATED, UNDATED + 3 * MINUTE], [UNDATED])
 
 
 def test_an_unknown_format_is_refused_and_can_be_given(tmp_path):

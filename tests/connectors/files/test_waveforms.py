@@ -4,9 +4,8 @@ import numpy as np
 import pytest
 from scipy.io import savemat, wavfile
 
-from driftwarden.connectors.files.clock import START
 from driftwarden.errors import UserError
-from driftwarden.schemas.times import SECOND
+from driftwarden.schemas.times import SECOND, UNDATED
 from tests.connectors.files.support import Read
 
 SIGNAL = np.sin(np.arange(300_000) / 10) / 2
@@ -25,8 +24,8 @@ def test_wav_samples_are_fractions_of_full_scale(tmp_path, kind, scale, zero):
     read = Read(tmp_path / "fan.WAV")
     assert np.allclose(channels(read)["vibration"], SIGNAL, atol=0.01)
     first, second, _ = read.records
-    assert (first.asset, first.start, first.rate, first.samples.dtype) == ("fan", START, 12_000, np.float32)
-    assert second.start == START + round(len(first.samples) / 12_000 * SECOND)
+    assert (first.asset, first.start, first.rate, first.samples.dtype) == ("fan", UNDATED, 12_000, np.float32)
+    assert second.start == UNDATED + round(len(first.samples) / 12_000 * SECOND)
 
 
 def test_two_channels_of_24_bits(tmp_path):

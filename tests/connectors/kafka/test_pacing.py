@@ -64,7 +64,7 @@ def test_a_high_speed_sends_blocks_not_rows():
 
 
 def test_an_endless_fleet_that_outgrows_the_read_ahead_keeps_its_pace(monkeypatch):
-    monkeypatch.setattr(pacing, "_READ_AHEAD", 5000)
+    monkeypatch.setattr(pacing, "READ_AHEAD", 5000)
     read = []
 
     def stream():

@@ -5,7 +5,6 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from driftwarden.errors import UserError
-from driftwarden.schemas.gateways import lines
 from driftwarden.schemas.gateways.lines import parse_lines
 from driftwarden.schemas.records import BAD
 from tests.stages.ingest.support import T0, through
@@ -50,10 +49,11 @@ texts = st.sampled_from(
 
 @given(st.lists(st.lists(st.tuples(keys, texts).map("=".join) | keys, min_size=1, max_size=2), min_size=20))
 def test_the_quick_parser_agrees_with_the_full_one(many):
+    """Only the full one takes several spaces."""
     for fields in many:
         line = f"m,t=1 {','.join(fields)} 5"
-        if quick := lines._plain_point(line):
-            assert quick == lines._point(line)
+        [quick], [full] = (parse_lines(text.encode()) for text in (line, line.replace(" ", "  ")))
+        assert quick == full or (isinstance(quick, UserError) and str(quick) == str(full))
 
 
 def test_a_message_of_several_lines():

@@ -13,10 +13,7 @@ from driftwarden.connectors.files.names import suggests_time
 from driftwarden.connectors.files.settings import FileSettings
 from driftwarden.connectors.files.table import spread, text_of
 from driftwarden.errors import UserError
-from driftwarden.schemas.times import DAY, HOUR, MINUTE, SECOND, Duration
-
-START = 946_684_800 * SECOND
-"""2000-01-01, where recordings without dates begin."""
+from driftwarden.schemas.times import DAY, HOUR, MINUTE, SECOND, UNDATED, Duration
 
 _EARLIEST, _LATEST = -70 * 365 * DAY, 230 * 365 * DAY
 _EXCEL = -25_569 * DAY
@@ -153,7 +150,7 @@ class Clock:
         local midnight stands for the last instant of that day.
         """
         if not self._columns:
-            return START + self._row_numbers(series) * self._settings.period
+            return UNDATED + self._row_numbers(series) * self._settings.period
         times, local = self._as_written(self._cells(frame))
         readable = (times > _EARLIEST) & (times < _LATEST)
         if self._of_clock:
@@ -204,7 +201,7 @@ class Clock:
             unit, zero, _, _ = COUNTS[self._kind]
             return _counted(cells, unit, zero), zero == _EXCEL
         if self._kind == "elapsed":
-            return _counted(cells, _elapsed_unit(cells.name) or SECOND, START), False
+            return _counted(cells, _elapsed_unit(cells.name) or SECOND, UNDATED), False
         if self._kind == "clock":
             return self._across_midnight(dates.seconds_of_day(cells)), False
         if self._kind == "format":
@@ -232,7 +229,7 @@ class Clock:
             steps = np.diff(times[rows], prepend=times[rows[0]] if self._of_day is None else self._of_day)
             days = self._days + np.cumsum(steps < -DAY // 2)
             self._days, self._of_day = days[-1], times[rows[-1]]
-            times[rows] += START + days * DAY
+            times[rows] += UNDATED + days * DAY
         return times
 
     def _to_utc(self, times: np.ndarray, rows: np.ndarray, series: np.ndarray) -> None:

@@ -5,23 +5,24 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-import msgspec
 import numpy as np
 import polars as pl
 
 from driftwarden.connectors.files import names
-from driftwarden.connectors.files.clock import START, Clock, kind_of
+from driftwarden.connectors.files.clock import Clock, kind_of
 from driftwarden.connectors.files.dates import NO_TIME
 from driftwarden.connectors.files.formats import open_table
 from driftwarden.connectors.files.header import Header, Rows, distinct_names
 from driftwarden.connectors.files.settings import FileSettings
 from driftwarden.connectors.files.table import naming, reject, text_of
+from driftwarden.connectors.files.typed_lines import read_typed_lines
 from driftwarden.errors import UserError
 from driftwarden.schemas.inputs import label_id
 from driftwarden.schemas.outputs import Reject
 from driftwarden.schemas.records import NORMAL, Label
-from driftwarden.schemas.times import DAY, to_datetime
+from driftwarden.schemas.times import DAY, UNDATED, to_datetime
 from driftwarden.schemas.truth import Truth
+from driftwarden.stages.wording import describe_reject
 
 _LABEL = [*names.LABEL, "failuremode", "faultcode", "failurecode", "condition", "problem", "cause"]
 _ID = names.words(
@@ -174,30 +175,18 @@ def read_truth(path: Path, settings: FileSettings | None = None) -> list[Truth]:
     """From a truth file, or the faults that stand at the end of a label file."""
     path = Path(path)
     if path.suffix.lower() in (".jsonl", ".ndjson", ".json"):
-        data = path.read_bytes().removeprefix(b"\xef\xbb\xbf")
+        data = path.read_bytes()
         if b'"drift_type"' in data or b'"label"' not in data:
-            return [
-                _truth(path, number, line) for number, line in enumerate(data.splitlines(), 1) if line.strip()
-            ]
+            return read_typed_lines(path, Truth)
     standing = {}
     for record in read_labels(path, settings or FileSettings()):
         if isinstance(record, Reject):
-            raise UserError(f"{path}, line {record.offset}: {record.reason}")
+            raise UserError(describe_reject(record))
         standing[record.asset, record.id] = record
     truths = []
     for label in standing.values():
         if label.label not in (None, NORMAL):
             end = _FOREVER if label.end is None else label.end
-            start = min(START, end) if label.start is None else label.start
+            start = min(UNDATED, end) if label.start is None else label.start
             truths.append(Truth(label.asset, to_datetime(start), to_datetime(end), label=label.label))
     return truths
-
-
-def _truth(path: Path, number: int, line: bytes) -> Truth:
-    try:
-        truth = msgspec.json.decode(line, type=Truth)
-    except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise UserError(f"{path}, line {number}: {error}") from error
-    if truth.start.tzinfo is None or truth.end.tzinfo is None:
-        raise UserError(f"{path}, line {number}: the times need a zone, such as Z")
-    return truth

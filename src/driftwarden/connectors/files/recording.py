@@ -21,7 +21,7 @@ from driftwarden.schemas.records import Samples, Waveform
 Progress = Callable[[float], None]
 _PARSING = 0.1  # of a table's progress; the rest passes while its rows are used
 _CELLS_PER_ASSET = 1 << 14
-_WINDOW_CELLS = (1 << 19, 1 << 23)
+WINDOW_CELLS = (1 << 19, 1 << 23)
 
 
 def read_recording(
@@ -56,7 +56,7 @@ def read_recordings(
                     done, before = done + weight * (share - before) * (_PARSING if spooled else 1), share
                     progress(min(float(done), 1.0))
         assets = {asset for source in files.sources for asset in source.assets}
-        for pieces, share in spool.windows(int(np.clip(len(assets) * _CELLS_PER_ASSET, *_WINDOW_CELLS))):
+        for pieces, share in spool.windows(int(np.clip(len(assets) * _CELLS_PER_ASSET, *WINDOW_CELLS))):
             yield from _window(files.sources, pieces)
             progress(float(1 - (1 - done) * (1 - share)))
     progress(1.0)

@@ -1,12 +1,11 @@
 """The `[files]` table of the settings."""
 
 from typing import Annotated, Literal
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from msgspec import Meta
 
 from driftwarden.schemas.section import Section
-from driftwarden.schemas.times import SECOND, Duration
+from driftwarden.schemas.times import SECOND, Duration, check_zone
 
 
 class FileSettings(Section, frozen=True):
@@ -33,10 +32,7 @@ class FileSettings(Section, frozen=True):
     channels: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
-        try:
-            ZoneInfo(self.zone) if self.zone else None
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise ValueError(f"zone {self.zone!r} is not a name such as Europe/Berlin or UTC") from None
+        check_zone(self.zone)
         try:
             "".encode(self.encoding or "utf-8")
         except LookupError:

@@ -9,12 +9,11 @@ from typing import Any
 
 import numpy as np
 
-from driftwarden.connectors.files.clock import START
 from driftwarden.connectors.files.names import clean, find, key, words
 from driftwarden.connectors.files.settings import FileSettings
 from driftwarden.errors import UserError
 from driftwarden.schemas.records import Waveform
-from driftwarden.schemas.times import SECOND
+from driftwarden.schemas.times import SECOND, UNDATED
 
 WAVEFORM_SUFFIXES = (".wav", ".mat")
 _RATE_NAMES = words("fs sr samplerate samplingrate samplingfrequency samplefrequency samplingfreq srate")
@@ -45,7 +44,7 @@ def read_waveforms(
     if len(channels) == 1:  # so that a model serves a lone channel of any name
         channels = {"vibration": next(iter(channels.values()))}
     for at in range(0, length, _PIECE):
-        start = START + round(at * SECOND / rate)
+        start = UNDATED + round(at * SECOND / rate)
         pieces = {name: signal[at : at + _PIECE] for name, signal in channels.items() if at < len(signal)}
         waveforms = [
             Waveform(asset, start, rate, _floats(piece, is_wav), name, rpm) for name, piece in pieces.items()

@@ -12,7 +12,7 @@ from driftwarden.schemas.times import HOUR, SECOND
 from driftwarden.stages.assembly.updates import take
 
 _GRAIN = 0.02  # seconds: what falls due within this time leaves together
-_READ_AHEAD = 16 << 20  # bytes
+READ_AHEAD = 16 << 20  # bytes
 _MOST_READ_AHEAD = 512 << 20
 _RECORD_BYTES = 1000
 _LONG_GAP = 100  # usual steps
@@ -65,7 +65,7 @@ def paced(
     while True:
         is_new = False
         while not finished and (
-            held < _READ_AHEAD or (held < _MOST_READ_AHEAD and (is_new or len(upcoming) < len(tracks)))
+            held < READ_AHEAD or (held < _MOST_READ_AHEAD and (is_new or len(upcoming) < len(tracks)))
         ):
             record = next(unread, None)
             if record is None:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
-from types import TracebackType
+from typing import Self
 
 import numpy as np
 from confluent_kafka import KafkaError, KafkaException, Message, Producer
@@ -45,11 +45,11 @@ class Publisher:
         }
         self._producer = Producer(producer_config(kafka) | options)
 
-    def __enter__(self) -> "Publisher":
+    def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
-        if error is None:
+    def __exit__(self, failure: object, *_: object) -> None:
+        if failure is None:
             self.flush()
         else:
             self._producer.flush(2)
@@ -150,7 +150,7 @@ def _earlier_replays(kafka: KafkaSettings) -> dict[str, int]:
 def _messages(record: Input) -> Iterator[bytes]:
     if isinstance(record, Samples):
         if len(record.times) == 1 and record.columns is None and not np.isinf(record.values).any():
-            yield row_to_json(record)  # a lone row is read far more quickly as JSON
+            yield row_to_json(record, 0, iso(record.times[0]))  # a lone row is read far more quickly as JSON
         else:
             yield from map(encode_input, _blocks(record))
     elif isinstance(record, Waveform):

@@ -2,11 +2,11 @@
 
 import re
 from typing import Annotated, Literal
-from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from msgspec import Meta
 
 from driftwarden.schemas.section import Section
+from driftwarden.schemas.times import check_zone
 
 TimeUnit = Literal["auto", "s", "ms", "us", "ns"]
 
@@ -41,11 +41,7 @@ class GatewaySettings(Section, frozen=True):
                 re.compile(getattr(self, key) or "")
             except re.error as error:
                 raise ValueError(f"`{key}` is not a regular expression: {error}") from error
-        try:
-            if self.zone:
-                ZoneInfo(self.zone)
-        except (ZoneInfoNotFoundError, ValueError, OSError):
-            raise ValueError(f"`zone` {self.zone!r} is not a time zone such as Europe/Berlin") from None
+        check_zone(self.zone)
 
 
 class IngestSettings(Section, frozen=True):
