@@ -15,7 +15,7 @@ from driftwarden.simulators import stream
 from driftwarden.simulators.presets import preset
 from driftwarden.simulators.scenario import RIG_BEARING, Bearing, Scenario
 from driftwarden.stages.assembly.settings import VibrationSettings
-from driftwarden.stages.assembly.waveforms import WaveformWindows
+from driftwarden.stages.assembly.waveforms import WaveformsState, WaveformWindows
 
 PUBLISHED = (93.84, 92.49, 89.64, 90.26, 89.39, 92.35, 89.58)
 SAMPLES = 200  # of each class in one of the paper's scenarios
@@ -31,7 +31,7 @@ def scipy_recipe(samples, rate):
 
 
 def in_messages(samples, rate, length):
-    windows = WaveformWindows("fan", VibrationSettings(geometry=RIG_BEARING))
+    windows = WaveformWindows("fan", VibrationSettings(geometry=RIG_BEARING), WaveformsState())
     for first in range(0, len(samples), length):
         windows.push(Waveform("fan", first * SECOND // rate, rate, samples[first : first + length], rpm=1500))
 

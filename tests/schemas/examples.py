@@ -10,13 +10,13 @@ from driftwarden.schemas.records import (
     BAD,
     Batch,
     Command,
-    Condition,
     Label,
     Labelled,
     Origin,
     Rows,
     Samples,
     Silence,
+    Summary,
     Tick,
     Waveform,
 )
@@ -69,7 +69,7 @@ def batch():
     records += [
         rows,
         Labelled("pümp-7", "WO-1", "seal", [rows]),
-        Condition("pümp-7", T0, "watching", ["A note."], True, 7, {"late": 1}, ("flow",), 0.5, T0),
+        Summary("pümp-7", T0, "watching", ["A note."], True, 7, {"late": 1}, ("flow",), 0.5, T0),
         Silence(ALERT, True),
         Tick(T0, ("plant.sensors/3",)),
         *OUTPUTS.values(),

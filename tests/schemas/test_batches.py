@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 
 from driftwarden.errors import StateError
 from driftwarden.schemas.batches import decode_batch, encode_batch
-from driftwarden.schemas.records import Batch, Condition, Labelled, Record, Rows, Samples, Tick, Waveform
+from driftwarden.schemas.records import Batch, Labelled, Record, Rows, Samples, Summary, Tick, Waveform
 from driftwarden.schemas.times import Duration
 from tests.schemas.examples import TIMES, VALUES, batch, plain
 
@@ -54,9 +54,9 @@ def test_arrays_of_any_layout_come_back_as_kernels_need_them():
 
 
 def test_numpy_numbers_are_sent_as_plain_ones():
-    sent = Condition("a", np.int64(3), "off", replay=np.True_, rows=Duration(4), accuracy=np.float64(0.5))
+    sent = Summary("a", np.int64(3), "off", replay=np.True_, rows=Duration(4), accuracy=np.float64(0.5))
     (found,) = decode_batch(encode_batch(Batch("s/0", [sent], [np.array([0])]))).records
-    assert found == Condition("a", 3, "off", replay=True, rows=4, accuracy=0.5)
+    assert found == Summary("a", 3, "off", replay=True, rows=4, accuracy=0.5)
 
 
 @pytest.mark.parametrize(

@@ -4,14 +4,14 @@ import pytest
 from driftwarden.schemas.outputs import Alert
 from driftwarden.schemas.records import BAD, Rows
 from driftwarden.schemas.times import to_micros
-from driftwarden.stages.sensors.sensors import Sensors
+from driftwarden.stages.sensors.sensors import Sensors, SensorsState
 from tests.stages.streams import at, noise, settings, wide
 
 
 def screen(values, **rows):
     samples = wide(values)
-    watch = Sensors("pump", settings(rows=rows), 500)
-    parts = list(watch.process(Rows("pump", samples.tags, samples.times, samples.values)))
+    sensors = Sensors("pump", settings(rows=rows), 500, SensorsState())
+    parts = list(sensors.process(Rows("pump", samples.tags, samples.times, samples.values)))
     kept = np.vstack([part.values for part in parts if isinstance(part, Rows)])
     return kept, [part for part in parts if isinstance(part, Alert)]
 

@@ -16,12 +16,13 @@ from msgspec import Meta, Raw, Struct
 
 from driftwarden.errors import StateError
 from driftwarden.schemas.memo import Memo
-from driftwarden.schemas.records import Batch, Labelled, Origin, Record, Rows, Samples, Waveform
-from driftwarden.schemas.state import checked
+from driftwarden.schemas.records import Batch, Labelled, Origin, Record, Rows, Samples, Summary, Waveform
+from driftwarden.schemas.stored import Array
 
 VERSION = 1
 _MAGIC = b"DWB"
-_KINDS = {kind.__name__: kind for kind in get_args(Record)}
+_NAMES = {kind: kind.__name__ for kind in get_args(Record)} | {Summary: "Condition"}  # part of the format
+_KINDS = {name: kind for kind, name in _NAMES.items()}
 _Arrays = list[np.ndarray]
 _Count = Annotated[int, Meta(ge=0)]
 
@@ -68,7 +69,7 @@ def encode_batch(batch: Batch) -> bytes:
     last_tags, last_long = None, False
     for record in batch.records:
         if type(record) is not Samples and type(record) is not Rows:
-            entries.append(_Other(type(record).__name__, Raw(_encode(record))))
+            entries.append(_Other(_NAMES[type(record)], Raw(_encode(record))))
             continue
         long = type(record) is Samples and record.columns is not None
         if record.tags is not last_tags or long is not last_long:
@@ -155,9 +156,10 @@ def _other(entry: _Other) -> Record:
     if isinstance(record, Samples | Rows):
         raise ValueError("rows outside a table")
     if isinstance(record, Waveform):
-        checked(record.samples, np.float32, None)
+        Array(np.float32, None).checked(record.samples, {})
     for rows in record.stretches if isinstance(record, Labelled) else ():
-        checked(rows.values, np.float64, len(checked(rows.times, np.int64, None)), len(rows.tags))
+        times = Array(np.int64, None).checked(rows.times, {})
+        Array(np.float64, len(times), len(rows.tags)).checked(rows.values, {})
     return record
 
 

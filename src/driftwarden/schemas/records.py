@@ -3,12 +3,13 @@
 Times are microseconds since 1970 in UTC.
 """
 
-from typing import Literal, NamedTuple
+from typing import Annotated, Literal, NamedTuple
 
 import numpy as np
 from msgspec import Struct
 
 from driftwarden.schemas.outputs import Alert, Diagnosis, Reject, Status
+from driftwarden.schemas.stored import Array, require, stored
 
 NORMAL = "normal"
 """The label of a healthy machine."""
@@ -28,6 +29,7 @@ class Origin(NamedTuple):
     offset: int
 
 
+@stored()
 class Samples(Struct, eq=False):
     """Updates of one asset's tags, as they arrived.
 
@@ -36,12 +38,17 @@ class Samples(Struct, eq=False):
 
     asset: str
     tags: tuple[str, ...]
-    times: np.ndarray  # int64
-    values: np.ndarray  # float64
-    columns: np.ndarray | None = None  # int32 indices into `tags`
+    times: Annotated[np.ndarray, Array(np.int64, "rows")]
+    values: Annotated[np.ndarray, Array(np.float64, "rows", None)]
+    columns: Annotated[np.ndarray | None, Array(np.int32, "rows")] = None  # indices into `tags`
     labels: list[str] | None = None  # each row's class, or "" where it has none
     replay: bool = False  # recorded or simulated, not from the live plant
     origin: Origin | None = None
+
+    def check(self) -> None:
+        columns, tags = self.columns, len(self.tags)
+        require(self.values.shape[1] == (tags if columns is None else 1), "the values do not match the tags")
+        require(columns is None or ((columns >= 0) & (columns < tags)).all(), "an update has no tag")
 
 
 class Waveform(Struct, eq=False):
@@ -120,7 +127,7 @@ class Labelled(Struct, eq=False):
 Phase = Literal["learning", "watching", "off"]
 
 
-class Condition(Struct):
+class Summary(Struct):
     """What the drift stage knows of an asset beyond its episodes, sent on change and on heartbeats."""
 
     asset: str
@@ -145,7 +152,7 @@ class Silence(Struct):
 
 Input = Samples | Waveform | Label | Command
 Output = Alert | Diagnosis | Status | Reject
-Record = Input | Output | Tick | Rows | Labelled | Condition | Silence
+Record = Input | Output | Tick | Rows | Labelled | Summary | Silence
 
 
 class Batch(Struct, eq=False):

@@ -40,7 +40,7 @@ class HealthyRange:
             raise ValueError("a baseline needs rows, or an end after its start")
 
 
-class OffCondition(Section, frozen=True):
+class OffRule(Section, frozen=True):
     """The machine is off while this tag is below or above a value."""
 
     tag: str
@@ -59,7 +59,7 @@ class RowSettings(Section, frozen=True):
     silence: Duration | None = None
     no_data: tuple[float, ...] = ()
     ignore: tuple[str, ...] = ()
-    off: OffCondition | None = None
+    off: OffRule | None = None
 
     def wants(self, tag: str) -> bool:
         return not any(tag == name or fnmatchcase(tag, name) for name in self.ignore)

@@ -9,7 +9,7 @@ from driftwarden.schemas.records import BAD
 from driftwarden.schemas.state import pack, unpack
 from driftwarden.schemas.times import DAY, MINUTE, SECOND
 from driftwarden.stages.assembly import updates
-from driftwarden.stages.assembly.assembler import MOST_TAGS, Assembler
+from driftwarden.stages.assembly.assembler import MOST_TAGS, Assembler, AssemblerState
 from driftwarden.stages.cuts import select
 from tests.stages.streams import START, at, long, noise, pieces, settings, wide
 
@@ -17,12 +17,12 @@ from tests.stages.streams import START, at, long, noise, pieces, settings, wide
 def assemble(blocks, restart=False, **rows):
     """The assembler, and the times, values and silences of all its rows."""
     options = settings(rows=rows).rows
-    assembler, stretches = Assembler("pump", options), []
+    assembler, stretches = Assembler("pump", options, AssemblerState()), []
     for block in blocks:
         stretches += assembler.push(block)
         if restart:
-            saved, assembler = pack("test", assembler.state()), Assembler("pump", options)
-            assembler.restore(unpack("test", saved))
+            state = unpack("test", pack("test", assembler.state), AssemblerState)
+            assembler = Assembler("pump", options, state)
     stretches += assembler.flush(final=True)
     times = np.concatenate([rows.times for rows, _ in stretches])
     values = np.vstack([select(rows, assembler.tags) for rows, _ in stretches])
@@ -69,7 +69,7 @@ def test_any_times_give_the_same_rows_however_they_are_cut(seed, cuts):
 
 
 def test_a_whole_row_goes_on_at_once():
-    assembler = Assembler("pump", settings().rows)
+    assembler = Assembler("pump", settings().rows, AssemblerState())
     assembler.push(wide(noise(20)))
     [(rows, _)] = assembler.push(wide(noise(1), [20]))
     assert rows.times.tolist() == [at(20)]
@@ -141,7 +141,7 @@ def test_the_order_of_tags_does_not_matter():
 def test_labels_stay_with_their_rows():
     order = np.r_[0:20, 22, 20, 21, 23:30]
     samples = wide(noise(30), order, labels=[str(row) if row % 3 else "" for row in order])
-    assembler = Assembler("pump", settings().rows)
+    assembler = Assembler("pump", settings().rows, AssemblerState())
     labels = [
         label
         for block in pieces(samples, range(30))
@@ -158,7 +158,18 @@ def test_tags_past_the_limit_are_counted():
 
 
 def test_a_damaged_state_is_refused():
-    state = assemble([wide(noise(30))])[0].state()
-    state["buffer"]["slots"]["place"][0] = 99
+    state = assemble([wide(noise(30))])[0].state
+    state.buffer.slots["place"][0] = 99
     with pytest.raises(StateError, match="damaged"):
-        Assembler("pump", settings().rows).restore(state)
+        unpack("test", pack("test", state), AssemblerState)
+
+
+def test_a_state_opens_under_another_number_of_remembered_pauses(monkeypatch):
+    rows = (np.arange(50) + 10_000 * np.arange(6)[:, None]).ravel()
+    first, second = pieces(wide(noise(len(rows)), rows), [170])
+    assembler = Assembler("pump", settings().rows, AssemblerState())
+    assert sum(bool(part.silence) for part in assembler.push(first)) == 2
+    saved = pack("test", assembler.state)
+    monkeypatch.setattr("driftwarden.stages.assembly.silences.REMEMBERED", 1)
+    assembler = Assembler("pump", settings().rows, unpack("test", saved, AssemblerState))
+    assert [(part.rows.after_gap, part.silence) for part in assembler.push(second)][1:] == [(True, 0)] * 2

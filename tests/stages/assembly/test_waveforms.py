@@ -12,7 +12,7 @@ from driftwarden.schemas.state import pack, unpack
 from driftwarden.schemas.times import DAY, SECOND, Duration
 from driftwarden.simulators.scenario import RIG_BEARING
 from driftwarden.stages.assembly.settings import VibrationSettings
-from driftwarden.stages.assembly.waveforms import MOST_CHANNELS, WaveformWindows
+from driftwarden.stages.assembly.waveforms import MOST_CHANNELS, WaveformsState, WaveformWindows
 
 RATE = 12_000
 NOISE = np.random.default_rng(0).normal(size=100 * RATE).astype(np.float32)
@@ -24,13 +24,16 @@ def message(first, last, offset=0, **keys):
     return Waveform("fan", round((first + offset) * SECOND), RATE, samples, **keys)
 
 
+def new_windows(saved=None, **settings):
+    state = unpack("windows", saved, WaveformsState) if saved else WaveformsState()
+    return WaveformWindows("fan", VibrationSettings(**settings), state)
+
+
 def blocks(messages, restore_at=None, **settings):
-    windows, found = WaveformWindows("fan", VibrationSettings(**settings)), []
+    windows, found = new_windows(**settings), []
     for index, one in enumerate(messages):
         if index == restore_at:
-            saved = pack("windows", windows.state())
-            windows = WaveformWindows("fan", VibrationSettings(**settings))
-            windows.restore(unpack("windows", saved))
+            windows = new_windows(pack("windows", windows.state), **settings)
         found += windows.push(one)
     return found + windows.finish()
 
@@ -108,7 +111,7 @@ def test_a_snapshot_shorter_than_a_window_gives_one_row(seconds):
 
 
 def test_a_dead_channel_is_not_waited_for_for_ever():
-    windows = WaveformWindows("fan", VibrationSettings())
+    windows = new_windows()
     windows.push(message(0, 1, channel="y"))
     given = [sum(len(block.times) for block in windows.push(message(n, n + 1))) for n in range(60)]
     assert sum(given) == 120
@@ -139,12 +142,12 @@ def test_a_window_has_a_label_if_all_of_it_has():
     ],
 )
 def test_an_unusable_message_is_refused_and_changes_nothing(bad):
-    windows = WaveformWindows("fan", VibrationSettings())
+    windows = new_windows()
     windows.push(message(0, 0.7))
-    before = pack("windows", windows.state())
+    before = pack("windows", windows.state)
     with pytest.raises(UserError):
         windows.push(bad)
-    assert pack("windows", windows.state()) == before
+    assert pack("windows", windows.state) == before
 
 
 def test_the_channels_of_an_asset_are_bounded():
@@ -153,9 +156,9 @@ def test_the_channels_of_an_asset_are_bounded():
 
 
 def test_a_long_window_keeps_summaries_and_not_samples():
-    windows = WaveformWindows("fan", VibrationSettings())
+    windows = new_windows()
     windows.push(Waveform("fan", 0, 102_400, NOISE[: 7 * 102_400], rpm=100))
-    saved = pack("windows", windows.state())
+    saved = pack("windows", windows.state)
     assert len(saved) < 7 * 102_400 * 4 / 10
     with pytest.raises(StateError, match="geometry"):
-        WaveformWindows("fan", VibrationSettings(geometry=RIG_BEARING)).restore(unpack("windows", saved))
+        new_windows(saved, geometry=RIG_BEARING)

@@ -1,16 +1,18 @@
 """Cuts an unbroken signal into windows, in the same places however the signal arrives."""
 
 import math
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
+from msgspec import Struct, field
 from numpy.typing import ArrayLike
 
-from driftwarden.errors import StateError, UserError
-from driftwarden.models.vibration.blocks import ENVELOPE_BANDS, SUMMARY, envelope_length, summarise
+from driftwarden.errors import UserError
+from driftwarden.models.vibration.blocks import ENVELOPE_BANDS, SUMMARY, summarise
 from driftwarden.models.vibration.features import feature_names, window_features
 from driftwarden.schemas.geometry import Geometry
-from driftwarden.schemas.state import State, checked
+from driftwarden.schemas.migrations import assembly as migrations
+from driftwarden.schemas.stored import Array, require, stored
 
 BLOCK = 0.5  # s
 SHORTEST = 0.05  # s
@@ -28,41 +30,67 @@ class Window(NamedTuple):
     features: np.ndarray
 
 
+@stored()
+class Block(NamedTuple):
+    summary: Annotated[np.ndarray, Array(SUMMARY, 1)]
+    envelopes: Annotated[np.ndarray, Array(np.float32, len(ENVELOPE_BANDS), None)]
+    rpm: float
+
+
+def _no_samples() -> np.ndarray:
+    return np.empty(0, np.float32)
+
+
+@stored(migrations.windower_from_1)
+class WindowerState(Struct):
+    block: int = 0  # samples in one
+    blocks: int = 0  # in a window
+    count: int = 0  # samples pushed
+    last_count: int = 0  # the length of the signal before
+    rpm: float = math.nan
+    summed: list[Block] = []  # of the unfinished window
+    pending: Annotated[np.ndarray, Array(np.float32, None)] = field(default_factory=_no_samples)
+
+    def check(self) -> None:
+        require(
+            len(self.summed) < self.blocks and len(self.pending) < self.block,
+            "an unfinished window is too long",
+        )
+
+
 class Windower:
     """`window` is in seconds. None means half a second, doubled until it holds eight revolutions."""
 
-    def __init__(self, rate: float, window: float | None = None, geometry: Geometry | None = None) -> None:
+    def __init__(
+        self, rate: float, window: float | None, geometry: Geometry | None, state: WindowerState
+    ) -> None:
+        """A state that was saved under another `window` loses its unfinished one."""
         if not LOWEST_RATE <= rate <= HIGHEST_RATE:
             raise UserError(f"a sample rate must be from {LOWEST_RATE} to {HIGHEST_RATE:,} Hz, not {rate:g}")
         if window is not None and not SHORTEST <= window < math.inf:
             raise UserError(f"a window must be at least {SHORTEST} s long, not {window:g}")
         self.rate, self._geometry, self._follows_speed = float(rate), geometry, window is None
-        self._blocks = math.ceil((window or BLOCK) / BLOCK)  # in a window
-        self._block = int((window or BLOCK) / self._blocks * rate + 1e-6)  # samples
-        self._rpm = math.nan
-        self._last_count = 0  # the length of the signal before
-        self._restart()
-
-    def _restart(self) -> None:
-        self.count = 0  # samples pushed
-        self._pending = np.empty(0, np.float32)  # less than a block
-        self._summaries: list[np.ndarray] = []
-        self._envelopes: list[np.ndarray] = []
-        self._speeds: list[float] = []
+        self.state = state
+        blocks = math.ceil((window or BLOCK) / BLOCK)
+        block = int((window or BLOCK) / blocks * rate + 1e-6)
+        if state.block != block or not (self._follows_speed or state.blocks == blocks):
+            state.block, state.blocks, state.last_count = block, blocks, 0
+            state.pending, state.summed = _no_samples(), []
 
     def push(self, samples: np.ndarray, rpm: float | None = None) -> list[Window]:
         """A speed holds until another is given."""
-        self._rpm = self._rpm if rpm is None else abs(float(rpm))
+        state = self.state
+        state.rpm = state.rpm if rpm is None else abs(float(rpm))
         windows, taken = [], 0
-        while (stop := taken + self._block - len(self._pending)) <= len(samples):
+        while (stop := taken + state.block - len(state.pending)) <= len(samples):
             block = samples[taken:stop]
-            self.count, taken = self.count + len(block), stop
-            self._add(np.concatenate([self._pending, block], dtype=np.float32))
-            self._pending = self._pending[:0].copy()
-            if len(self._summaries) == self._blocks:
-                windows.append(self._close(self._blocks * self._block, self.count))
-        self._pending = np.concatenate([self._pending, samples[taken:]], dtype=np.float32)
-        self.count += len(samples) - taken
+            state.count, taken = state.count + len(block), stop
+            self._add(np.concatenate([state.pending, block], dtype=np.float32))
+            state.pending = _no_samples()
+            if len(state.summed) == state.blocks:
+                windows.append(self._close(state.blocks * state.block, state.count))
+        state.pending = np.concatenate([state.pending, samples[taken:]], dtype=np.float32)
+        state.count += len(samples) - taken
         return windows
 
     def finish(self) -> list[Window]:
@@ -71,65 +99,38 @@ class Windower:
         The unfinished window is dropped. But a snapshot that is too short for any window gives a shorter
         one. A snapshot is the first signal, or one of the same length as the one before.
         """
-        length, windows = len(self._summaries) * self._block, []
-        no_window = SHORTEST * self.rate <= self.count == length + len(self._pending)
-        if no_window and self._last_count in (0, self.count):
+        state = self.state
+        length, windows = len(state.summed) * state.block, []
+        no_window = SHORTEST * self.rate <= state.count == length + len(state.pending)
+        if no_window and state.last_count in (0, state.count):
             if not length:
-                self._add(self._pending)
-            windows.append(self._close(length or self.count, length or self.count))
-        self._last_count = self.count or self._last_count
-        self._restart()
+                self._add(state.pending)
+            windows.append(self._close(length or state.count, length or state.count))
+        state.last_count = state.count or state.last_count
+        state.count, state.pending, state.summed = 0, _no_samples(), []
         return windows
 
     def _add(self, block: np.ndarray) -> None:
-        if self._follows_speed and not self._summaries and self._rpm > 0:
-            turns = BLOCK * self._rpm / 60
-            while self._blocks * turns < _FEWEST_TURNS and self._blocks < _MOST_BLOCKS:
-                self._blocks *= 2
-            while self._blocks * turns > _MOST_TURNS and self._blocks > 1:
-                self._blocks //= 2
+        state = self.state
+        if self._follows_speed and not state.summed and state.rpm > 0:
+            turns = BLOCK * state.rpm / 60
+            while state.blocks * turns < _FEWEST_TURNS and state.blocks < _MOST_BLOCKS:
+                state.blocks *= 2
+            while state.blocks * turns > _MOST_TURNS and state.blocks > 1:
+                state.blocks //= 2
         with np.errstate(all="ignore"):
             summary, envelopes = summarise(block, self.rate)
-        self._summaries.append(summary)
-        self._envelopes.append(envelopes)
-        self._speeds.append(self._rpm)
+        state.summed.append(Block(summary.reshape(1), envelopes, state.rpm))
 
     def _close(self, length: int, stop: int) -> Window:
-        rpm = math.fsum(self._speeds) / len(self._speeds)
-        summaries, envelopes = np.array(self._summaries), np.hstack(self._envelopes)
+        summed, self.state.summed = self.state.summed, []
+        rpm = math.fsum(block.rpm for block in summed) / len(summed)
+        summaries = np.array([block.summary[0] for block in summed], SUMMARY)
+        envelopes = np.hstack([block.envelopes for block in summed])
         with np.errstate(all="ignore"):
             features = window_features(summaries, envelopes, length / self.rate, rpm, self._geometry)
         features[np.isinf(features)] = np.nan
-        self._summaries, self._envelopes, self._speeds = [], [], []
         return Window(stop - length, stop, rpm, features)
-
-    def state(self) -> State:
-        return {
-            "count": self.count,
-            "last_count": self._last_count,
-            "block": self._block,
-            "blocks": self._blocks,
-            "rpm": np.array([self._rpm, *self._speeds]),
-            "summaries": np.array(self._summaries, SUMMARY),
-            "envelopes": np.array(self._envelopes, np.float32).reshape(-1, *self._envelope_shape()),
-            "pending": self._pending,
-        }
-
-    def restore(self, state: State) -> None:
-        """After a change of the `window` setting, the unfinished window is dropped."""
-        summaries = checked(state["summaries"], SUMMARY, None)
-        self._rpm, *speeds = checked(state["rpm"], float, len(summaries) + 1).tolist()
-        pending, self.count = checked(state["pending"], np.float32, None), int(state["count"])
-        if len(summaries) >= state["blocks"] or len(pending) >= state["block"]:
-            raise StateError("the saved state is damaged: an unfinished window is too long")
-        if state["block"] == self._block and (self._follows_speed or state["blocks"] == self._blocks):
-            envelopes = checked(state["envelopes"], np.float32, len(summaries), *self._envelope_shape())
-            self._blocks, self._pending, self._speeds = int(state["blocks"]), pending.copy(), speeds
-            self._last_count = int(state["last_count"])
-            self._summaries, self._envelopes = [np.array(one) for one in summaries], list(envelopes)
-
-    def _envelope_shape(self) -> tuple[int, int]:
-        return len(ENVELOPE_BANDS), envelope_length(self._block, self.rate)
 
 
 def vibration_features(
@@ -157,6 +158,6 @@ def vibration_features(
         )
     if geometry and rpm is None:
         raise UserError("the defect frequencies of a geometry need the shaft's speed: give `rpm`")
-    windower = Windower(rate, window, geometry)
+    windower = Windower(rate, window, geometry, WindowerState())
     windows = windower.push(signal, rpm) + windower.finish()
     return np.array([window.features for window in windows]).reshape(-1, len(feature_names(geometry)))

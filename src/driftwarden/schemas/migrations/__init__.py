@@ -16,3 +16,15 @@ VERSION = "@version"
 def named(*names: str) -> Migration:
     """For a structure that was stored as a list."""
     return lambda values: dict(zip(names, values, strict=True))
+
+
+def spread(**lists: tuple[str, ...]) -> Migration:
+    """For fields that were lists: each item becomes a field of its own."""
+
+    def migrate(old: dict[str, Any]) -> dict[str, Any]:
+        new = dict(old)
+        for key, names in lists.items():
+            new |= named(*names)(new.pop(key))
+        return new
+
+    return migrate

@@ -1,8 +1,15 @@
-"""Migrations of what `stages.alerting` stores."""
+"""Migrations of what `stages.alerting` stores, and of the diagnosis state around it."""
 
 from typing import Any
 
+from driftwarden.schemas.migrations import spread
 
-def episode_from_1(old: dict[str, Any]) -> dict[str, Any]:
-    raised, updates = old["course"]
-    return {key: old[key] for key in old.keys() - {"course"}} | {"raised": raised, "updates": updates}
+episode_from_1 = spread(course=("raised", "updates"))
+outages_from_1 = spread(
+    alerts=("new", "members"), times=("now", "gathering_since", "few_since", "announced", "time")
+)
+
+
+def diagnosis_from_1(old: dict[str, Any]) -> dict[str, Any]:
+    board = {"summary": old["condition"], "time": old["time"], "open": old["open"], "shelf": old["shelf"]}
+    return {"faults": old["faults"], "board": board, "failures": old["failures"]}

@@ -4,12 +4,12 @@ Silence alerts of the whole fleet meet here and wait a moment. A few go on as th
 an outage, which takes in those that follow, and clears when its assets are back.
 """
 
-import msgspec
+from msgspec import Struct, field
 
+from driftwarden.schemas.migrations import alerting as migrations
 from driftwarden.schemas.outputs import Alert
 from driftwarden.schemas.records import FLEET
-from driftwarden.schemas.state import State
-from driftwarden.schemas.stored import from_state, to_state
+from driftwarden.schemas.stored import stored
 from driftwarden.schemas.times import MINUTE, SECOND, to_micros
 from driftwarden.stages.alerting.episodes import EpisodeAlerts, EpisodeState
 from driftwarden.stages.wording import some_of
@@ -21,75 +21,71 @@ _STRAGGLE = 2 * MINUTE  # the last few assets get this long to return, and then 
 _MOST_NAMED = 1000
 
 
+@stored(migrations.outages_from_1)
+class OutagesState(Struct):
+    now: int | None = None  # the latest tick
+    time: int = 0  # the latest of the data's times
+    replay: bool = False  # as the latest silent asset
+    new: dict[str, Alert] = {}  # raises that wait
+    members: dict[str, Alert] = {}  # raises that the outage stands for
+    gathering_since: int | None = None
+    few_since: int | None = None
+    announced: int = 0
+    episodes: EpisodeState = field(default_factory=EpisodeState)
+
+
 class Outages:
-    def __init__(self, severity: int) -> None:
-        self.now: int | None = None  # the latest tick
-        self.replay = False  # as the latest silent asset
-        self._episodes = EpisodeAlerts(FLEET, "silence", severity, EpisodeState())
-        self._new: dict[str, Alert] = {}  # raises that wait
-        self._members: dict[str, Alert] = {}  # raises that the outage stands for
-        self._gathering_since: int | None = None
-        self._few_since: int | None = None
-        self._announced = 0
-        self._time = 0  # the latest of the data's times
+    def __init__(self, severity: int, state: OutagesState) -> None:
+        self.state = state
+        self._episodes = EpisodeAlerts(FLEET, "silence", severity, state.episodes)
 
     def take(self, alert: Alert, replay: bool) -> list[Alert]:
-        self.replay = replay
-        self._time = max(self._time, to_micros(alert.time))
+        state = self.state
+        state.replay = replay
+        state.time = max(state.time, to_micros(alert.time))
         if alert.state == "raised":
-            self._new[alert.asset] = alert
+            state.new[alert.asset] = alert
             return []
-        if self._members.pop(alert.asset, None):
+        if state.members.pop(alert.asset, None):
             return []
-        raised = self._new.pop(alert.asset, None)
+        raised = state.new.pop(alert.asset, None)
         if raised is None:
             return [alert]
         return [] if self._episodes.is_open else [raised, alert]
 
     def tick(self, time: int) -> list[Alert]:
-        now = self.now = max(self.now or time, time)
-        self._gathering_since = (self._gathering_since or now) if self._new else None
+        state = self.state
+        now = state.now = max(state.now or time, time)
+        state.gathering_since = (state.gathering_since or now) if state.new else None
         if self._episodes.is_open:
             return self._follow(now)
-        if self._gathering_since is None or now - self._gathering_since < _GATHER:
+        if state.gathering_since is None or now - state.gathering_since < _GATHER:
             return []
-        if len(self._new) >= MANY:
+        if len(state.new) >= MANY:
             return [self._announce(now)]
-        new, self._new = self._new, {}
+        new, state.new = state.new, {}
         return list(new.values())
 
     def _follow(self, now: int) -> list[Alert]:
-        silent = len(self._members) + len(self._new)
-        self._few_since = (self._few_since or now) if silent < MANY else None
-        if not silent or (self._few_since and now - self._few_since >= _STRAGGLE):
-            left, self._members, self._new, self._few_since = self._members | self._new, {}, {}, None
+        state = self.state
+        silent = len(state.members) + len(state.new)
+        state.few_since = (state.few_since or now) if silent < MANY else None
+        if not silent or (state.few_since and now - state.few_since >= _STRAGGLE):
+            left, state.members, state.new, state.few_since = state.members | state.new, {}, {}, None
             message = (
                 f"The outage is over, but for {some_of(sorted(left))}." if left else "The outage is over."
             )
-            return [self._episodes.clear(self._time, "returned", message), *left.values()]
-        return [self._announce(now)] if self._new and now - self._announced >= _UPDATE else []
+            return [self._episodes.clear(state.time, "returned", message), *left.values()]
+        return [self._announce(now)] if state.new and now - state.announced >= _UPDATE else []
 
     def _announce(self, now: int) -> Alert:
-        self._members, self._new, self._announced = self._members | self._new, {}, now
-        assets = sorted(self._members)
+        state = self.state
+        state.members, state.new, state.announced = state.members | state.new, {}, now
+        assets = sorted(state.members)
         return self._episodes.report(
-            max(to_micros(alert.time) for alert in self._members.values()),
-            min(to_micros(alert.onset) for alert in self._members.values()),
+            max(to_micros(alert.time) for alert in state.members.values()),
+            min(to_micros(alert.onset) for alert in state.members.values()),
             f"No data from {len(assets):,} assets, as in a gateway outage: {some_of(assets)}.",
-            severity=max(alert.severity for alert in self._members.values()),
+            severity=max(alert.severity for alert in state.members.values()),
             assets=assets[:_MOST_NAMED],
         )
-
-    def state(self) -> State:
-        return {
-            "replay": self.replay,
-            "episodes": to_state(self._episodes.state),
-            "alerts": msgspec.to_builtins([self._new, self._members]),
-            "times": [self.now, self._gathering_since, self._few_since, self._announced, self._time],
-        }
-
-    def restore(self, state: State) -> None:
-        self.replay = state["replay"]
-        self._episodes.state = from_state(EpisodeState, state["episodes"])
-        self._new, self._members = msgspec.convert(state["alerts"], list[dict[str, Alert]])
-        self.now, self._gathering_since, self._few_since, self._announced, self._time = state["times"]

@@ -1,18 +1,25 @@
 """An asset's `silence` episodes. Their times are the data's, so a tick and a gap in a file raise the same."""
 
+from msgspec import Struct, field
+
 from driftwarden.schemas.outputs import Alert
-from driftwarden.schemas.state import State
-from driftwarden.schemas.stored import from_state, to_state
+from driftwarden.schemas.stored import stored
 from driftwarden.schemas.times import Duration
 from driftwarden.stages.alerting.episodes import EpisodeAlerts, EpisodeState
 from driftwarden.stages.settings import AssetSettings
 
 
+@stored()
+class SilenceState(Struct):
+    episodes: EpisodeState = field(default_factory=EpisodeState)
+    stuck_since: int | None = None
+
+
 class SilenceAlerts:
-    def __init__(self, asset: str, settings: AssetSettings) -> None:
-        self.episodes = EpisodeAlerts(asset, "silence", settings.severity.silence, EpisodeState())
+    def __init__(self, asset: str, settings: AssetSettings, state: SilenceState) -> None:
+        self.state = state
+        self.episodes = EpisodeAlerts(asset, "silence", settings.severity.silence, state.episodes)
         self._even_when_off = settings.rows.silence is not None
-        self._stuck_since: int | None = None
 
     def passed(self, limit: int, last: int, off: bool) -> list[Alert]:
         """A machine that is off may have nothing to send."""
@@ -22,8 +29,9 @@ class SilenceAlerts:
 
     def stuck(self, cause: str | None, now: int, limit: int, last: int) -> list[Alert]:
         """Data that keeps coming and cannot be used must not show as healthy either."""
-        self._stuck_since = (self._stuck_since or now) if cause else None
-        if self._stuck_since is None or now - self._stuck_since <= limit or self.episodes.is_open:
+        state = self.state
+        state.stuck_since = (state.stuck_since or now) if cause else None
+        if state.stuck_since is None or now - state.stuck_since <= limit or self.episodes.is_open:
             return []
         return [self.episodes.report(last + limit, last, f"No usable data for {Duration(limit)}: {cause}.")]
 
@@ -31,10 +39,3 @@ class SilenceAlerts:
         return self.episodes.clear(
             max(time, self.episodes.state.last_time), "returned", "Data is arriving again."
         )
-
-    def state(self) -> State:
-        return {"episodes": to_state(self.episodes.state), "stuck_since": self._stuck_since}
-
-    def restore(self, state: State) -> None:
-        self.episodes.state = from_state(EpisodeState, state["episodes"])
-        self._stuck_since = state["stuck_since"]

@@ -1,12 +1,14 @@
 """One vibration channel: joins its messages into unbroken signals, and dates their windows."""
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
+from msgspec import Struct, field
 
-from driftwarden.models.vibration.windows import Window, Windower
+from driftwarden.models.vibration.windows import Window, Windower, WindowerState
+from driftwarden.schemas.migrations import assembly as migrations
 from driftwarden.schemas.records import Waveform
-from driftwarden.schemas.state import State
+from driftwarden.schemas.stored import Array, stored
 from driftwarden.schemas.times import MINUTE, SECOND
 from driftwarden.stages.assembly.settings import VibrationSettings
 
@@ -15,52 +17,62 @@ _SLEW = 0.01  # the share of the time that may go to following a gateway's clock
 _CLOCK_RESET = 10 * MINUTE  # a message that is older than this is not a late one
 
 
-class Row(NamedTuple):
+@stored(migrations.window_row_from_1)
+class WindowRow(NamedTuple):
     start: int
     time: int  # of the window's last sample
     label: str
-    values: np.ndarray  # the features, then the speed
+    values: Annotated[np.ndarray, Array(float, None)]  # the features, then the speed
+
+
+@stored()
+class ChannelState(Struct):
+    rate: float
+    end: int  # of the last message
+    origin: int  # the time of the present signal's sample 0
+    waiting: list[WindowRow]  # for the other channels
+    label: str = ""
+    label_from: int = 0  # a sample's number
+    windower: WindowerState = field(default_factory=WindowerState)
 
 
 class Channel:
-    def __init__(self, rate: float, start: int, settings: VibrationSettings) -> None:
-        self.rate, self._settings = rate, settings
-        self._windower = Windower(rate, settings.window and settings.window / SECOND, settings.geometry)
-        self.end = start  # of the last message
-        self._origin = start  # the time of the present signal's sample 0
-        self._label, self._label_from = "", 0
+    def __init__(self, settings: VibrationSettings, state: ChannelState) -> None:
+        self._settings, self.state = settings, state
+        window = settings.window and settings.window / SECOND
+        self._windower = Windower(state.rate, window, settings.geometry, state.windower)
 
     def is_reset_by(self, waveform: Waveform) -> bool:
-        return waveform.rate != self.rate or self._end_of(waveform) < self.end - _CLOCK_RESET
+        return waveform.rate != self.state.rate or self._end_of(waveform) < self.state.end - _CLOCK_RESET
 
     def has_passed(self, waveform: Waveform) -> bool:
         """Whether a message is a repeat, or too late."""
-        return self._end_of(waveform) <= self.end + self._jitter(waveform)
+        return self._end_of(waveform) <= self.state.end + self._jitter(waveform)
 
-    def push(self, waveform: Waveform) -> list[Row]:
-        rows, samples = [], waveform.samples
-        lead, jitter = waveform.start - self.end, self._jitter(waveform)
+    def push(self, waveform: Waveform) -> None:
+        state = self.state
+        samples = waveform.samples
+        lead, jitter = waveform.start - state.end, self._jitter(waveform)
         if lead > jitter:
-            rows = self.finish()
-            self._origin = waveform.start
+            self.finish()
+            state.origin = waveform.start
         elif lead < -jitter:
-            samples = samples[round(-lead * self.rate / SECOND) :]
-        elif abs(skew := waveform.start - self._time(self._windower.count)) > _JITTER:
-            self._origin += int(np.sign(skew) * _SLEW * (self._end_of(waveform) - waveform.start))
-        if waveform.label != self._label:
-            self._label, self._label_from = waveform.label, self._windower.count
-        self.end = self._end_of(waveform)
+            samples = samples[round(-lead * state.rate / SECOND) :]
+        elif abs(skew := waveform.start - self._time(state.windower.count)) > _JITTER:
+            state.origin += int(np.sign(skew) * _SLEW * (self._end_of(waveform) - waveform.start))
+        if waveform.label != state.label:
+            state.label, state.label_from = waveform.label, state.windower.count
+        state.end = self._end_of(waveform)
         rpm = self._settings.rpm if waveform.rpm is None else waveform.rpm
-        return rows + [self._row(window) for window in self._windower.push(samples, rpm)]
+        state.waiting += map(self._row, self._windower.push(samples, rpm))
 
-    def finish(self) -> list[Row]:
-        rows = [self._row(window) for window in self._windower.finish()]
-        self._origin, self._label_from = self.end, 0
-        return rows
+    def finish(self) -> None:
+        self.state.waiting += map(self._row, self._windower.finish())
+        self.state.origin, self.state.label_from = self.state.end, 0
 
-    def _row(self, window: Window) -> Row:
-        label = self._label if window.first >= self._label_from else ""
-        return Row(
+    def _row(self, window: Window) -> WindowRow:
+        label = self.state.label if window.first >= self.state.label_from else ""
+        return WindowRow(
             self._time(window.first),
             self._time(window.stop - 1),
             label,
@@ -68,31 +80,10 @@ class Channel:
         )
 
     def _time(self, sample: int) -> int:
-        return self._origin + round(sample * SECOND / self.rate)
+        return self.state.origin + round(sample * SECOND / self.state.rate)
 
     def _end_of(self, waveform: Waveform) -> int:
-        return waveform.start + round(len(waveform.samples) * SECOND / self.rate)
+        return waveform.start + round(len(waveform.samples) * SECOND / self.state.rate)
 
     def _jitter(self, waveform: Waveform) -> int:
         return min((self._end_of(waveform) - waveform.start) // 2, _JITTER)
-
-    def state(self) -> State:
-        return {
-            "rate": self.rate,
-            "end": self.end,
-            "origin": self._origin,
-            "label": self._label,
-            "label_from": self._label_from,
-            "windower": self._windower.state(),
-        }
-
-    @classmethod
-    def from_state(cls, state: State, settings: VibrationSettings) -> "Channel":
-        channel = cls(state["rate"], state["end"], settings)
-        channel._origin, channel._label, channel._label_from = (
-            state["origin"],
-            state["label"],
-            state["label_from"],
-        )
-        channel._windower.restore(state["windower"])
-        return channel

@@ -5,11 +5,13 @@ later rows wait behind it. One wild timestamp therefore cannot move the clock: i
 by the real rows, and is dropped.
 """
 
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from driftwarden.models.jit import kernel
+from driftwarden.schemas.migrations import assembly as migrations
+from driftwarden.schemas.stored import Array, require, stored
 from driftwarden.schemas.times import NEVER
 from driftwarden.stages.assembly import silences
 from driftwarden.stages.assembly.silences import SILENT_PERIODS, judge_gap
@@ -47,16 +49,29 @@ ROW = np.dtype(
 )
 
 
+@stored(migrations.buffer_from_1)
 class Buffer(NamedTuple):
-    clock: np.ndarray  # CLOCK[1]
-    slots: np.ndarray  # SLOT, in time order; `place` is the slot's row of `cells`
-    cells: np.ndarray  # CELL, slots x tags
-    latest: np.ndarray  # CELL per tag: its newest time let go, and a late value that the next row takes
+    clock: Annotated[np.ndarray, Array(CLOCK, 1)]
+    pauses: Annotated[np.ndarray, Array(silences.PAUSE, None)]  # a ring
+    slots: Annotated[np.ndarray, Array(SLOT, None)]  # in time order; `place` is the slot's row of `cells`
+    cells: Annotated[np.ndarray, Array(CELL, "slots", "latest")]
+    # For each tag: its newest time let go, and a late value that the next row takes.
+    latest: Annotated[np.ndarray, Array(CELL, None)]
+
+    def check(self) -> None:
+        slots = len(self.slots)
+        places_whole = sorted(self.slots["place"].tolist()) == list(range(slots))
+        require(places_whole and 0 <= self.clock["waiting"][0] < slots, "the waiting rows do not add up")
+        require(len(self.pauses), "there is no room for pauses")
 
 
-def allocate(lateness: int, tags: int) -> Buffer:
+def allocate(lateness: int = 0, tags: int = 0) -> Buffer:
     buffer = Buffer(
-        np.zeros(1, CLOCK), np.zeros(lateness + 1, SLOT), empty_cells(lateness + 1, tags), empty_cells(tags)
+        clock=np.zeros(1, CLOCK),
+        pauses=np.zeros(silences.REMEMBERED, silences.PAUSE),
+        slots=np.zeros(lateness + 1, SLOT),
+        cells=empty_cells(lateness + 1, tags),
+        latest=empty_cells(tags),
     )
     buffer.slots["place"] = np.arange(lateness + 1)
     buffer.clock["lateness"] = lateness
@@ -71,6 +86,7 @@ def empty_cells(*shape: int) -> np.ndarray:
 @kernel(_nrt=False)
 def gather(
     clocks: np.ndarray,
+    pauses: np.ndarray,
     slots: np.ndarray,
     cells: np.ndarray,
     latest: np.ndarray,
@@ -95,10 +111,10 @@ def gather(
         _take(clock, slots, cells, latest, times[taken], values[taken], tag_of[start:], label)
         taken += 1
         while clock.waiting > clock.lateness or (clock.waiting and _is_ready(clock, slots[0], len(latest))):
-            _release(clock, slots, cells, latest, rows[made], out[made])
+            _release(clock, pauses, slots, cells, latest, rows[made], out[made])
             made += 1
     while len(times) == 0 and clock.waiting and made < len(rows):
-        _release(clock, slots, cells, latest, rows[made], out[made])
+        _release(clock, pauses, slots, cells, latest, rows[made], out[made])
         made += 1
     gaps = 0
     for row in range(made):
@@ -240,6 +256,7 @@ def _rewinds(clock: np.record, slots: np.ndarray, cells: np.ndarray, latest: np.
 @kernel(_nrt=False)
 def _release(
     clock: np.record,
+    pauses: np.ndarray,
     slots: np.ndarray,
     cells: np.ndarray,
     latest: np.ndarray,
@@ -257,7 +274,7 @@ def _release(
     row.time, row.label = slots[0].time, slots[0].label
     row.gap = -clock.rewound
     if clock.last != NEVER and not clock.rewound:
-        row.gap = judge_gap(clock, row.time - clock.last)
+        row.gap = judge_gap(clock, pauses, row.time - clock.last)
         if row.gap:
             clock.before_jump = clock.last
     clock.last, clock.rewound = row.time, 0

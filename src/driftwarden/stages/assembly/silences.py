@@ -11,7 +11,7 @@ from driftwarden.models.jit import kernel
 
 SILENT_PERIODS = 10
 _HABIT_ROWS = 1000  # short silences that come again within this many rows are the asset's habit
-_REMEMBERED = 16
+REMEMBERED = 16  # pauses
 
 FIELDS = [
     ("silence", "i8"),  # a longer gap is a pause, and unless that was expected a silence
@@ -19,34 +19,33 @@ FIELDS = [
     ("silences", "i8"),  # in quick succession
     ("pause_row", "i8"),  # the first after the latest pause
     ("pauses", "i8"),
-    ("pause_lengths", "i8", _REMEMBERED),
-    ("rows_before", "i8", _REMEMBERED),  # each of those pauses, back to the one before it
 ]
+PAUSE = np.dtype([("length", "i8"), ("rows_before", "i8")])  # the rows go back to the pause before it
 
 
 @kernel(_nrt=False)
-def present_limit(clock: np.record) -> int:
+def present_limit(clock: np.record, pauses: np.ndarray) -> int:
     """Allows for a pause that has twice come after about as many rows as now."""
     rows = clock.rows - clock.pause_row
     longest = second = 0
-    for index in range(0 if clock.silence_fixed else _REMEMBERED):
-        if abs(clock.rows_before[index] - rows) <= rows // 4 + 2:
-            second = max(second, min(longest, clock.pause_lengths[index]))
-            longest = max(longest, clock.pause_lengths[index])
+    for index in range(0 if clock.silence_fixed else len(pauses)):
+        if abs(pauses[index].rows_before - rows) <= rows // 4 + 2:
+            second = max(second, min(longest, pauses[index].length))
+            longest = max(longest, pauses[index].length)
     return max(clock.silence, second + second // 2)
 
 
 @kernel(_nrt=False)
-def judge_gap(clock: np.record, gap: int) -> int:
+def judge_gap(clock: np.record, pauses: np.ndarray, gap: int) -> int:
     """0 for no pause, -1 for an expected one, or the limit that a silence passed. Learns from the gap."""
     short = clock.silence
     if gap <= short:
         if clock.rows < _HABIT_ROWS and not clock.silence_fixed:
             clock.silence = max(short, 4 * gap)
         return 0
-    limit, rows = present_limit(clock), clock.rows - clock.pause_row
-    place = clock.pauses % _REMEMBERED
-    clock.pause_lengths[place], clock.rows_before[place] = gap, rows
+    limit, rows = present_limit(clock, pauses), clock.rows - clock.pause_row
+    pause = pauses[clock.pauses % len(pauses)]
+    pause.length, pause.rows_before = gap, rows
     clock.pauses, clock.pause_row = clock.pauses + 1, clock.rows
     again = rows <= (_HABIT_ROWS if gap <= 4 * short else SILENT_PERIODS)
     clock.silences = clock.silences + 1 if again else 1

@@ -1,13 +1,11 @@
-"""Cutting, joining and storing `Samples`."""
+"""Cutting and joining `Samples`."""
 
 from collections.abc import Sequence
 
 import numpy as np
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
-from driftwarden.errors import StateError
 from driftwarden.schemas.records import Samples
-from driftwarden.schemas.state import State, checked
 
 
 def take(samples: Samples, index: slice | np.ndarray) -> Samples:
@@ -48,18 +46,3 @@ def in_time_order(parts: Sequence[Samples]) -> Samples:
         labels if any(labels) else None,
     )
     return take(joined, np.argsort(joined.times, kind="stable"))
-
-
-def to_state(samples: Samples) -> State:
-    return asdict(replace(samples, origin=None))
-
-
-def from_state(state: State) -> Samples:
-    samples = Samples(**{**state, "tags": tuple(state["tags"])})
-    rows = len(checked(samples.times, np.int64, None))
-    checked(samples.values, np.float64, rows, len(samples.tags) if samples.columns is None else 1)
-    if samples.columns is not None:
-        columns = checked(samples.columns, np.int32, rows)
-        if ((columns < 0) | (columns >= len(samples.tags))).any():
-            raise StateError("the saved state is damaged: an update has no tag")
-    return samples

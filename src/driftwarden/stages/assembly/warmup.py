@@ -3,9 +3,9 @@
 from collections import Counter
 
 import numpy as np
+from msgspec.structs import replace
 
 from driftwarden.schemas.records import Samples
-from driftwarden.schemas.state import State
 from driftwarden.schemas.times import DAY, SECOND
 from driftwarden.stages.assembly import updates
 
@@ -14,11 +14,15 @@ _MOST_VALUES = 200_000
 
 
 class WarmUp:
-    def __init__(self) -> None:
-        self.parts: list[Samples] = []
+    def __init__(self, parts: list[Samples]) -> None:
+        """It adds to `parts`, the updates held so far."""
+        self.parts = parts
         self._last: dict[str, int] = {}
         self._counts: Counter[str] = Counter()
         self._values = 0
+        for part in parts:
+            for row in range(len(part.times)):
+                self._count(part, row)
 
     def add(self, samples: Samples) -> Samples | None:
         """Gives None while more is needed, and then the updates that it did not take."""
@@ -27,7 +31,8 @@ class WarmUp:
             if self._count(samples, row):
                 self.parts.append(updates.take(samples, slice(row + 1)))
                 return updates.take(samples, slice(row + 1, rows))
-        self.parts.append(updates.take(samples, np.arange(rows)))  # a copy, which lets its batch go
+        own = updates.take(samples, np.arange(rows))  # a copy, which lets its batch go
+        self.parts.append(replace(own, origin=None))
         return None
 
     def _count(self, samples: Samples, row: int) -> bool:
@@ -41,13 +46,6 @@ class WarmUp:
         self._counts.update(fresh)
         self._values += samples.values.shape[1]
         return max(map(self._counts.__getitem__, fresh), default=0) >= _TIMES or self._values >= _MOST_VALUES
-
-    def state(self) -> list[State]:
-        return [updates.to_state(part) for part in self.parts]
-
-    def restore(self, state: list[State]) -> None:
-        for part in state:
-            self.add(updates.from_state(part))
 
 
 def pace(samples: Samples) -> tuple[int, int]:

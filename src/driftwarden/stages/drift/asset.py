@@ -3,35 +3,37 @@
 from collections.abc import Sequence
 
 import numpy as np
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from driftwarden.errors import UserError
+from driftwarden.schemas.migrations import drift as migrations
 from driftwarden.schemas.outputs import Alert
 from driftwarden.schemas.records import (
     Command,
-    Condition,
     Input,
     Label,
     Phase,
     Record,
     Rows,
     Samples,
+    Summary,
     Tick,
     Waveform,
 )
-from driftwarden.schemas.state import State
-from driftwarden.schemas.stored import from_state, to_state
+from driftwarden.schemas.stored import State, stored
 from driftwarden.schemas.times import MINUTE, SECOND, iso, to_micros
-from driftwarden.stages.alerting.silence import SilenceAlerts
+from driftwarden.stages.alerting.silence import SilenceAlerts, SilenceState
 from driftwarden.stages.assembly.arrivals import Arrivals
-from driftwarden.stages.assembly.assembler import Assembler, Stretch
-from driftwarden.stages.assembly.waveforms import WaveformWindows
+from driftwarden.stages.assembly.assembler import Assembled, Assembler, AssemblerState
+from driftwarden.stages.assembly.waveforms import WaveformsState, WaveformWindows
 from driftwarden.stages.cuts import cut, interleave
 from driftwarden.stages.diagnosis.model import FaultModel
-from driftwarden.stages.drift.detectors import Detectors
+from driftwarden.stages.drift.detectors import Detectors, DetectorsState
 from driftwarden.stages.drift.healthy_rows import DEFAULT_ROWS
 from driftwarden.stages.drift.model_drift import ModelDrift
 from driftwarden.stages.labels.book import LabelBook, LabelBookState
-from driftwarden.stages.sensors.sensors import Sensors
+from driftwarden.stages.sensors.sensors import Sensors, SensorsState
 from driftwarden.stages.settings import AssetSettings
 
 HEARTBEAT = 30 * SECOND
@@ -39,93 +41,123 @@ _ACCEPTED_ROWS = 512
 _LABEL_PATIENCE = MINUTE  # how long a label waits for its asset's first samples
 
 
+@stored(migrations.drift_from_1)
+class DriftState(Struct):
+    """Parts of fixed size come first, so that growth in the others moves little."""
+
+    drift: DetectorsState = field(default_factory=DetectorsState)
+    sensors: SensorsState = field(default_factory=SensorsState)
+    assembler: AssemblerState = field(default_factory=AssemblerState)
+    labels: LabelBookState = field(default_factory=LabelBookState)
+    forest: State | None = None  # from the first labelled row on
+    windows: WaveformsState = field(default_factory=WaveformsState)
+    arrivals: Arrivals = field(default_factory=Arrivals)
+    silence: SilenceState = field(default_factory=SilenceState)
+    replay: bool | None = None  # None before the first samples
+    time: int = 0  # of the last row, or before that of the first update
+    rows: int = 0
+    failures: int = 0  # records lost to a defect
+    is_failing: bool = False  # no row has passed since the last of them
+    watched_since: int | None = None
+    beat: int = 0  # the tick of the last heartbeat, or the first that found only labels
+
+
 class DriftAsset:
-    def __init__(self, asset: str, settings: AssetSettings, model: FaultModel | None) -> None:
+    def __init__(
+        self, asset: str, settings: AssetSettings, model: FaultModel | None, state: DriftState
+    ) -> None:
         self._asset, self._settings, self._has_model = asset, settings, model is not None
-        self._arrivals = Arrivals()
-        self._windows = WaveformWindows(asset, settings.vibration)
-        self._assembler = Assembler(asset, settings.rows)
-        self._labels = LabelBook(asset, settings.drift.history_kib << 10, LabelBookState())
+        self._state, self._arrivals = state, state.arrivals
+        self._windows = WaveformWindows(asset, settings.vibration, state.windows)
+        self._assembler = Assembler(asset, settings.rows, state.assembler)
+        self._labels = LabelBook(asset, settings.drift.history_kib << 10, state.labels)
         healthy = model.healthy if model else None
-        self._sensors = Sensors(asset, settings, 0 if healthy else DEFAULT_ROWS)
-        self.drift = Detectors(asset, settings, healthy, self._labels, self._sensors)
-        self._silence = SilenceAlerts(asset, settings)
-        self._forest: ModelDrift | None = None
-        self._replay: bool | None = None  # None before the first samples
-        self._time = 0  # of the last row, or before that of the first update
-        self._rows = 0
-        self.failures = 0  # records lost to a defect
-        self.is_failing = False  # no row has passed since the last of them
-        self._watched_since: int | None = None
-        self._beat = 0  # the tick of the last heartbeat, or the first that found only labels
+        self._sensors = Sensors(asset, settings, 0 if healthy else DEFAULT_ROWS, state.sensors)
+        self.drift = Detectors(asset, settings, healthy, self._labels, self._sensors, state.drift)
+        self._silence = SilenceAlerts(asset, settings, state.silence)
+        self._forest = self._new_forest(state.forest) if state.forest else None
+
+    @property
+    def state(self) -> DriftState:
+        """With the models as they are now."""
+        forest = self._forest.state() if self._forest else None
+        return replace(self._state, drift=self.drift.state, forest=forest)
 
     @property
     def is_idle(self) -> bool:
         """Only labels or commands have named this asset, and they have been answered."""
-        return self._replay is None and not self._labels.is_waiting
+        return self._state.replay is None and not self._labels.is_waiting
+
+    def count_failure(self) -> int:
+        """Gives the number of records lost to a defect, with this one."""
+        state = self._state
+        state.failures, state.is_failing = state.failures + 1, True
+        return state.failures
 
     def take(self, record: Input) -> list[Record]:
+        state = self._state
         if isinstance(record, Label):
             self._labels.add(record)
-            return self._apply_labels() if self._rows else []
+            return self._apply_labels() if state.rows else []
         if isinstance(record, Command):
             return self._obey(record)
         if isinstance(record, Samples) and not len(record.times):
             return []
-        if record.replay and self._replay is False:
+        if record.replay and state.replay is False:
             raise UserError("this asset is live, so it takes no replay: use another namespace")
         blocks = self._windows.push(record) if isinstance(record, Waveform) else [record]
         results: list[Record] = []
-        if self._replay != record.replay:
-            if self._replay is None:
-                self._time = record.start if isinstance(record, Waveform) else int(record.times[0])
-            self._replay = record.replay
-            results.append(self._condition())
+        if state.replay != record.replay:
+            if state.replay is None:
+                state.time = record.start if isinstance(record, Waveform) else int(record.times[0])
+            state.replay = record.replay
+            results.append(self._summary())
         self._arrivals.heard(record.origin)
         for samples in blocks:
             results += self._assemble(self._arrivals.admit(samples))
         return results
 
     def _obey(self, command: Command) -> list[Record]:
-        if self._replay is None:
+        if self._state.replay is None:
             raise UserError(f"cannot {command.action}: no samples of this asset have arrived")
         if command.action in ("shelve", "unshelve"):
             return [command]
         if command.action == "accept":
-            alerts = self.drift.accept(command, self._time)
+            alerts = self.drift.accept(command, self._state.time)
         else:
-            if self.drift.accepting is None:
+            if not self.drift.is_accepting:
                 self._labels.undo_accept()
-            alerts = self.drift.undo_accept(self._time)
+            alerts = self.drift.undo_accept(self._state.time)
         self._teach_accepted(alerts)
-        return [*alerts, *self._apply_labels(), self._condition()]
+        return [*alerts, *self._apply_labels(), self._summary()]
 
     def _teach_accepted(self, found: Sequence[Record]) -> None:
         """The fault classes would otherwise find the new normal unfamiliar."""
         if any(isinstance(alert, Alert) and alert.reason == "accepted" for alert in found):
-            start = max(self.drift.episodes.onset, self._time - _ACCEPTED_ROWS * self._assembler.period)
-            self._labels.accept(start, self._time, at_once=self._has_model or self._forest is not None)
+            start = max(self.drift.episodes.onset, self._state.time - _ACCEPTED_ROWS * self._assembler.period)
+            self._labels.accept(start, self._state.time, at_once=self._has_model or self._forest is not None)
 
     def tick(self, tick: Tick) -> list[Record]:
-        if self._replay is None:
-            self._beat = self._beat or tick.time
-            if tick.time - self._beat < _LABEL_PATIENCE:
+        state = self._state
+        if state.replay is None:
+            state.beat = state.beat or tick.time
+            if tick.time - state.beat < _LABEL_PATIENCE:
                 return []
-            self._beat = 0
+            state.beat = 0
             return self._apply_labels(final=True)
         results = self._assemble(self._arrivals.tick(tick))
         quiet = self._arrivals.quiet
         if quiet and quiet >= self._assembler.patience:
             results += self._process(self._assembler.flush())
             if quiet > (limit := self._assembler.silence):
-                results += self._silence.passed(limit, self._time, self._sensors.off)
-        cause = "a defect stops its rows (see the rejects)" if self.is_failing else None
+                results += self._silence.passed(limit, state.time, self._sensors.off)
+        cause = "a defect stops its rows (see the rejects)" if state.is_failing else None
         if self._assembler.is_stuck:
-            cause = f"its times are all before its last row, at {iso(self._time)}"
-        results += self._silence.stuck(cause, tick.time, self._assembler.silence if cause else 0, self._time)
-        if tick.time - self._beat >= HEARTBEAT:
-            self._beat = tick.time
-            results.append(self._condition())
+            cause = f"its times are all before its last row, at {iso(state.time)}"
+        results += self._silence.stuck(cause, tick.time, self._assembler.silence if cause else 0, state.time)
+        if tick.time - state.beat >= HEARTBEAT:
+            state.beat = tick.time
+            results.append(self._summary())
         return results
 
     def finish(self) -> list[Record]:
@@ -134,122 +166,98 @@ class DriftAsset:
             results += self._assemble(samples)
         results += self._process(self._assembler.flush(final=True))
         results += self._apply_labels(final=True)
-        return results if self._replay is None else [*results, self._condition()]
+        return results if self._state.replay is None else [*results, self._summary()]
 
     def _assemble(self, samples: Samples | None) -> list[Record]:
         return [] if samples is None else self._process(self._assembler.push(samples))
 
-    def _process(self, stretches: list[Stretch]) -> list[Record]:
+    def _process(self, stretches: list[Assembled]) -> list[Record]:
+        state = self._state
         results: list[Record] = []
         for rows, silence in stretches:
             if silence:
-                results += self._silence.passed(silence, self._time, self._sensors.off)
+                results += self._silence.passed(silence, state.time, self._sensors.off)
             if self._silence.episodes.is_open:
                 results.append(self._silence.end(int(rows.times[0])))
             for part in self._sensors.process(rows):
                 if isinstance(part, Rows):
-                    results += self._watch(part)
+                    results += self._judge(part)
                 else:
-                    results += [self._condition()] if part is None else [part, self._condition()]
-            self._time, self.is_failing = int(rows.times[-1]), False
+                    results += [self._summary()] if part is None else [part, self._summary()]
+            state.time, state.is_failing = int(rows.times[-1]), False
         return results
 
-    def _watch(self, rows: Rows) -> list[Record]:
-        """Cuts the rows where the baseline ends and where a label falls due."""
+    def _judge(self, rows: Rows) -> list[Record]:
+        """Cuts the rows where a healthy range begins or ends, and where a label falls due."""
         results: list[Record] = []
         while True:
-            end = self.drift.wants(rows, self._assembler.period)
+            self.drift.fitting.prepare(rows, self._assembler.period)
+            end = self.drift.wants(rows)
             if (due := self._labels.due) is not None:
                 end = min(end, int(np.searchsorted(rows.times, due)) + 1)
             results += self._step(cut(rows, 0, end))
-            if self._labels.due is not None and self._time >= self._labels.due:
+            if self._labels.due is not None and self._state.time >= self._labels.due:
                 results += self._apply_labels()
             if end == len(rows.times):
                 return results
             rows = cut(rows, end, len(rows.times))
 
     def _step(self, rows: Rows) -> list[Record]:
+        state = self._state
         since = int(rows.times[0 if self.drift.detectors else -1])
         results: list[Record] = []
         found = self.drift.process(rows)
         if rows.labels and any(rows.labels):
             found += self._learn(rows, None)
-        self._time = int(rows.times[-1])
-        self._rows += len(rows.times)
+        state.time = int(rows.times[-1])
+        state.rows += len(rows.times)
         if found:
             self._teach_accepted(found)
-            times = [to_micros(record.time) if isinstance(record, Alert) else self._time for record in found]
+            times = [to_micros(record.time) if isinstance(record, Alert) else state.time for record in found]
             results += interleave(rows, found, times)
         else:
             results.append(rows)
-        if self._watched_since is None and self.drift.detectors:
-            self._watched_since = since
-            results.append(self._condition())
+        if state.watched_since is None and self.drift.detectors:
+            state.watched_since = since
+            results.append(self._summary())
         return results
 
     def _learn(self, rows: Rows, now: int | None) -> list[Alert]:
-        self._forest = self._forest or self._new_forest()
+        self._forest = self._forest or self._new_forest(None)
         return self._forest.learn(rows, now)
 
-    def _new_forest(self) -> ModelDrift:
-        return ModelDrift(self._asset, self._settings.severity.model_drift)
+    def _new_forest(self, state: State | None) -> ModelDrift:
+        forest = ModelDrift(self._asset, self._settings.severity.model_drift)
+        if state:
+            forest.restore(state)
+        return forest
 
     def _apply_labels(self, final: bool = False) -> list[Record]:
+        state = self._state
         results: list[Record] = []
-        for record, unlearned in self._labels.resolve(self._time if self._rows else None, final):
+        for record, unlearned in self._labels.resolve(state.time if state.rows else None, final):
             results.append(record)
             for rows in unlearned:
-                results += self._learn(rows, self._time)
-        return [*results, self._condition()] if results and self._rows else results
+                results += self._learn(rows, state.time)
+        return [*results, self._summary()] if results and state.rows else results
 
-    def _condition(self) -> Condition:
+    def _summary(self) -> Summary:
+        state = self._state
         phase: Phase = "off" if self._sensors.off else "watching" if self.drift.detectors else "learning"
         notes = self.drift.notes() + self._labels.notes()
         off = self._settings.rows.off
-        if off and self._rows and off.tag not in self._assembler.tags:
+        if off and state.rows and off.tag not in self._assembler.tags:
             notes.append(f"The off-condition names {off.tag}, which is not one of the tags.")
-        dropped = self._assembler.dropped | {"late waveform": self._windows.dropped, "defect": self.failures}
-        return Condition(
+        dropped = self._assembler.dropped | {"late waveform": state.windows.dropped, "defect": state.failures}
+        return Summary(
             asset=self._asset,
-            time=self._time,
+            time=state.time,
             phase=phase,
             notes=notes,
-            replay=bool(self._replay),
-            rows=self._rows,
+            replay=bool(state.replay),
+            rows=state.rows,
             dropped={reason: count for reason, count in dropped.items() if count},
             masked=self._sensors.masked,
             accuracy=self._forest.accuracy if self._forest else None,
-            watched_since=self._watched_since,
+            watched_since=state.watched_since,
         )
-
-    def state(self) -> State:
-        # Parts of fixed size come first, so that growth in the others moves little.
-        return {
-            "drift": self.drift.state(),
-            "sensors": self._sensors.state(),
-            "assembler": self._assembler.state(),
-            "labels": to_state(self._labels.state),
-            "forest": self._forest and self._forest.state(),
-            "windows": self._windows.state(),
-            "arrivals": self._arrivals.state(),
-            "silence": self._silence.state(),
-            "failures": [self.failures, self.is_failing],
-            "counters": [self._replay, self._time, self._rows, self._watched_since, self._beat],
-        }
-
-    def restore(self, state: State) -> None:
-        labels = from_state(LabelBookState, state["labels"])
-        self._labels = self.drift._labels = LabelBook(
-            self._asset, self._settings.drift.history_kib << 10, labels
-        )
-        self.drift.restore(state["drift"])
-        self._sensors.restore(state["sensors"])
-        self._assembler.restore(state["assembler"])
-        if state["forest"] is not None:
-            self._forest = self._new_forest()
-            self._forest.restore(state["forest"])
-        self._windows.restore(state["windows"])
-        self._arrivals.restore(state["arrivals"])
-        self._silence.restore(state["silence"])
-        self.failures, self.is_failing = state["failures"]
-        self._replay, self._time, self._rows, self._watched_since, self._beat = state["counters"]

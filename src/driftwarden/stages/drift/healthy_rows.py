@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
+from msgspec import Struct
 
 from driftwarden.models.cdmp.detector import CDMPDetector
+from driftwarden.schemas.migrations import drift as migrations
 from driftwarden.schemas.records import NORMAL, Label, Rows
-from driftwarden.schemas.state import State
-from driftwarden.schemas.stored import from_state, to_state
+from driftwarden.schemas.stored import stored
 from driftwarden.schemas.times import Duration, iso
 from driftwarden.stages.labels.overlaps import covers
 from driftwarden.stages.settings import HealthyRange
@@ -16,79 +17,93 @@ from driftwarden.stages.store import RowStore, RowStoreState
 DEFAULT_ROWS = 500
 _PAGE_ROWS = 128
 _MOST_ROWS = 20_000
-_SLOW_ROWS = 8192  # for the tags that the default baseline was too short for
+_SLOW_ROWS = 8192  # for the tags that the default range was too short for
 _MOST_BYTES = 4 << 20
 _LEAST_ROWS = 2048  # the room there is, however wide the rows are
 _FAULTY = "\0faulty"  # a first column, which is 1 in a row that came labelled as a fault
 
 
+@stored(migrations.healthy_rows_from_1)
+class HealthyRowsState(Struct):
+    goal: int  # rows
+    start: int | None
+    store: RowStoreState | None = None
+    rows: int = 0
+    width: int = 0  # of the first rows, which sized the store
+    ended: bool = False  # its duration has passed
+
+
 class HealthyRows:
-    def __init__(self, asset: str, baseline: HealthyRange | None, is_first: bool) -> None:
-        """Only an asset's first baseline waits for a given start; that of later tags starts at once."""
-        self._asset, self._given = asset, baseline
-        self._goal = (baseline and baseline.rows) or (0 if baseline else DEFAULT_ROWS)
-        self._duration = (baseline and baseline.duration) or 0
-        self._start = baseline.start if baseline and is_first else None
-        self._room = (baseline.rows or _MOST_ROWS) if baseline else DEFAULT_ROWS if is_first else _SLOW_ROWS
-        self._store: RowStore | None = None
-        self._rows = self._width = 0
-        self._ended = False  # its duration has passed
+    def __init__(
+        self, asset: str, given: HealthyRange | None, is_first: bool, state: HealthyRowsState | None = None
+    ) -> None:
+        """Only an asset's first healthy range waits for a given start; that of later tags starts at once."""
+        self._asset, self._given = asset, given
+        self._duration = (given and given.duration) or 0
+        self._room = (given.rows or _MOST_ROWS) if given else DEFAULT_ROWS if is_first else _SLOW_ROWS
+        goal = (given.rows or 0) if given else DEFAULT_ROWS
+        self.state = state or HealthyRowsState(goal, given.start if given and is_first else None)
+        self._store = self._new_store(self.state.store) if self.state.store else None
 
     def wants(self, rows: Rows) -> int:
         """How many of these rows may still belong to it: the last of them may complete it."""
-        start = int(rows.times[0]) if self._start is None else self._start
-        by_time = 0 if self._ended else int(np.searchsorted(rows.times, start + self._duration)) + 1
-        return min(max(self._goal - self._rows, by_time, 1), len(rows.times))
+        state = self.state
+        start = int(rows.times[0]) if state.start is None else state.start
+        by_time = 0 if state.ended else int(np.searchsorted(rows.times, start + self._duration)) + 1
+        return min(max(state.goal - state.rows, by_time, 1), len(rows.times))
 
     def add(self, rows: Rows) -> bool:
         """Whether it is complete."""
-        if self._start is None:
-            self._start = int(rows.times[0])
-        first = 0 if self._rows else int(np.searchsorted(rows.times, self._start))
+        state = self.state
+        if state.start is None:
+            state.start = int(rows.times[0])
+        first = 0 if state.rows else int(np.searchsorted(rows.times, state.start))
         if first == len(rows.times):
             return False
         if self._store is None:
-            if rows.times[first] > self._start + self._duration:  # as for an asset that was added later
-                self._start = int(rows.times[first])
-            self._width = len(rows.tags)
-            self._store = self._new_store(RowStoreState())
+            if rows.times[first] > state.start + self._duration:  # as for an asset that was added later
+                state.start = int(rows.times[first])
+            state.width = len(rows.tags)
+            state.store = RowStoreState()
+            self._store = self._new_store(state.store)
         values = np.zeros((len(rows.times), 1 + len(rows.tags)))
         values[:, 1:] = rows.values
         if rows.labels:
             values[:, 0] = [label not in ("", NORMAL) for label in rows.labels]
         self._store.add(Rows(self._asset, (_FAULTY, *rows.tags), rows.times[first:], values[first:]))
-        self._rows += len(rows.times) - first
-        self._ended = self._ended or bool(rows.times[-1] >= self._start + self._duration)
-        return self._ended and self._rows >= self._goal
+        state.rows += len(rows.times) - first
+        state.ended = state.ended or bool(rows.times[-1] >= state.start + self._duration)
+        return state.ended and state.rows >= state.goal
 
     def _new_store(self, state: RowStoreState) -> RowStore:
-        row_bytes = 8 * self._width + 17
+        row_bytes = 8 * self.state.width + 17
         rows = min(self._room + 2 * _PAGE_ROWS, _MOST_ROWS, max(_MOST_BYTES // row_bytes, _LEAST_ROWS))
         return RowStore(self._asset, rows * row_bytes, _PAGE_ROWS, np.float64, False, state)
 
     def extend(self, tags: int) -> str | None:
         """Goes on if the rows are too few for the tags. Gives a message if the user set the length."""
+        state = self.state
         needed = CDMPDetector.rows_needed(tags)
-        self._goal = max(self._goal, needed)
-        if self._given is None or self._rows >= needed:
+        state.goal = max(state.goal, needed)
+        if self._given is None or state.rows >= needed:
             return None
         return (
-            f"the baseline has {self._rows:,} rows, and {tags:,} tags need {needed:,}: "
-            f"the next {needed - self._rows:,} rows count as healthy too"
+            f"the baseline has {state.rows:,} rows, and {tags:,} tags need {needed:,}: "
+            f"the next {needed - state.rows:,} rows count as healthy too"
         )
 
     @property
     def moved_start(self) -> int | None:
         """Where it began instead, if the asset had no rows in the stretch that was given."""
         given = self._given.start if self._given else None
-        return None if given in (None, self._start) else self._start
+        return None if given in (None, self.state.start) else self.state.start
 
     @property
     def is_short(self) -> bool:
-        return self._rows < self._goal
+        return self.state.rows < self.state.goal
 
     def double(self) -> None:
-        self._goal = 2 * self._rows
+        self.state.goal = 2 * self.state.rows
 
     def healthy(self, faults: Sequence[Label]) -> tuple[Rows, bool]:
         """The kept rows, and whether those labelled as faults could be left out: enough must remain."""
@@ -103,17 +118,9 @@ class HealthyRows:
         return Rows(self._asset, self._store.state.tags[1:], times[kept], values[kept, 1:]), bool(clean)
 
     def progress(self) -> str:
-        if not self._rows and self._start is not None:
-            return f"Waiting for the baseline, which starts at {iso(self._start)}."
-        if not self._ended and self._duration:
-            return f"Learning the baseline: {self._rows:,} rows of its {Duration(self._duration)}."
-        return f"Learning the baseline: {self._rows:,} of {self._goal:,} rows."
-
-    def state(self) -> State:
-        counters = [self._rows, self._start, self._width, self._ended, self._goal]
-        return {"store": self._store and to_state(self._store.state), "counters": counters}
-
-    def restore(self, state: State) -> None:
-        self._rows, self._start, self._width, self._ended, self._goal = state["counters"]
-        if state["store"]:
-            self._store = self._new_store(from_state(RowStoreState, state["store"]))
+        state = self.state
+        if not state.rows and state.start is not None:
+            return f"Waiting for the baseline, which starts at {iso(state.start)}."
+        if not state.ended and self._duration:
+            return f"Learning the baseline: {state.rows:,} rows of its {Duration(self._duration)}."
+        return f"Learning the baseline: {state.rows:,} of {state.goal:,} rows."

@@ -9,12 +9,12 @@ import numpy as np
 from driftwarden.schemas.outputs import Reject
 from driftwarden.schemas.records import NORMAL, Input, Label, Rows, Samples, Waveform, reject
 from driftwarden.schemas.times import NEVER
-from driftwarden.stages.assembly.assembler import Assembler, Stretch
-from driftwarden.stages.assembly.waveforms import WaveformWindows
+from driftwarden.stages.assembly.assembler import Assembled, Assembler, AssemblerState
+from driftwarden.stages.assembly.waveforms import WaveformsState, WaveformWindows
 from driftwarden.stages.cuts import select
 from driftwarden.stages.labels import overlaps
 from driftwarden.stages.sensors import shapes
-from driftwarden.stages.sensors.sensors import Sensors
+from driftwarden.stages.sensors.sensors import Sensors, SensorsState
 from driftwarden.stages.settings import AssetSettings, HealthyRange, SettingsFor
 
 
@@ -44,16 +44,16 @@ def labelled_runs(records: Iterable[Input], settings_for: SettingsFor) -> tuple[
 
 class _Recording:
     def __init__(self, asset: str, settings: AssetSettings) -> None:
-        self._windows = WaveformWindows(asset, settings.vibration)
-        self._assembler = Assembler(asset, settings.rows)
-        self._sensors = Sensors(asset, settings, 0)
+        self._windows = WaveformWindows(asset, settings.vibration, WaveformsState())
+        self._assembler = Assembler(asset, settings.rows, AssemblerState())
+        self._sensors = Sensors(asset, settings, 0, SensorsState())
         self._parts: list[Rows] = []
 
     def add(self, record: Samples | Waveform) -> None:
         for samples in self._windows.push(record) if isinstance(record, Waveform) else [record]:
             self._keep(self._assembler.push(samples))
 
-    def _keep(self, stretches: list[Stretch]) -> None:
+    def _keep(self, stretches: list[Assembled]) -> None:
         for rows, _ in stretches:
             self._parts += [part for part in self._sensors.process(rows) if isinstance(part, Rows)]
 

@@ -1,4 +1,4 @@
-"""The sensor watch's kernel: holds each tag's last value, and masks a tag that is frozen, missing or bad.
+"""The kernel of `Sensors`: holds each tag's last value, and masks a tag that is frozen, missing or bad.
 
 Limits are multiples of the longest that the tag stood still, or went unsent, while it was learned, so
 an analyser or a tag sent on change needs no setting. A value at which a tag rests far longer than at any
@@ -23,7 +23,7 @@ _GOOD_ROWS = 10  # that end a flag; doubled by each relapse
 _MOST_GOOD_ROWS = 1280
 _UPDATE_ROWS = 30  # between the first two alerts of an episode; doubled by each
 
-WATCH = np.dtype(
+SCREENING = np.dtype(
     [
         ("rows", "i8"),
         ("learn_rows", "i8"),
@@ -80,51 +80,55 @@ def new_tags(count: int) -> np.ndarray:
 
 
 @kernel(_nrt=False)
-def screen(watches: np.ndarray, tags: np.ndarray, times: np.ndarray, values: np.ndarray) -> tuple[int, int]:
+def screen(
+    screenings: np.ndarray, tags: np.ndarray, times: np.ndarray, values: np.ndarray
+) -> tuple[int, int]:
     """Fills and masks `values` in place, up to the next thing that happens. Gives the rows done, and that."""
-    watch = watches[0]
+    screening = screenings[0]
     for row in range(len(times)):
         time = times[row]
         for column in range(len(tags)):
             if abs(values[row, column]) >= 200 and _means_no_data(tags[column], values[row, column]):
                 values[row, column] = np.inf
-        if watch.off_tag >= 0 and _is_off(watch, values[row, watch.off_tag]) != watch.off:
-            watch.off = 1 - watch.off
+        if screening.off_tag >= 0 and _is_off(screening, values[row, screening.off_tag]) != screening.off:
+            screening.off = 1 - screening.off
             return row, SWITCHED
-        if watch.off:
+        if screening.off:
             for column in range(len(tags)):
                 if not np.isnan(values[row, column]):
                     tags[column].value = values[row, column]
                 tags[column].sent_time = time
             continue
-        watch.rows += 1
+        screening.rows += 1
         flagged = unannounced = False
         for column in range(len(tags)):
             tag = tags[column]
             if tag.age == 0:
                 tag.first_time = time
-            learning = tag.age < watch.learn_rows or time < max(
-                tag.first_time + watch.learn_time, watch.learn_until
+            learning = tag.age < screening.learn_rows or time < max(
+                tag.first_time + screening.learn_time, screening.learn_until
             )
             _follow(tag, values[row, column], time, learning)
-            values[row, column] = np.nan if _judge(tag, time, watch.max_age, learning) else tag.value
+            values[row, column] = np.nan if _judge(tag, time, screening.max_age, learning) else tag.value
             flagged |= tag.flag != FINE
             unannounced |= tag.flag != FINE and not tag.announced
-        if unannounced and (not watch.open or watch.rows - watch.alert_row >= watch.update_rows):
-            watch.update_rows = 2 * watch.update_rows if watch.open else _UPDATE_ROWS
-            watch.open, watch.alert_row = 1, watch.rows
+        if unannounced and (
+            not screening.open or screening.rows - screening.alert_row >= screening.update_rows
+        ):
+            screening.update_rows = 2 * screening.update_rows if screening.open else _UPDATE_ROWS
+            screening.open, screening.alert_row = 1, screening.rows
             return row + 1, FLAGGED
-        if watch.open and not flagged:
-            watch.open = 0
+        if screening.open and not flagged:
+            screening.open = 0
             return row + 1, RECOVERED
     return len(times), END
 
 
 @kernel(_nrt=False)
-def _is_off(watch: np.record, value: float) -> int:
+def _is_off(screening: np.record, value: float) -> int:
     if not np.isfinite(value):
-        return watch.off
-    return 1 if value < watch.off_below or value > watch.off_above else 0
+        return screening.off
+    return 1 if value < screening.off_below or value > screening.off_above else 0
 
 
 @kernel(_nrt=False)

@@ -1,14 +1,15 @@
 """A bad sensor is not a bad machine: it is masked, and gets an episode of its own kind."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Annotated, Literal
 
 import numpy as np
+from msgspec import Struct, field
 
+from driftwarden.schemas.migrations import assembly as migrations
 from driftwarden.schemas.outputs import Alert, TagChange
 from driftwarden.schemas.records import Rows
-from driftwarden.schemas.state import State, checked
-from driftwarden.schemas.stored import from_state, to_state
+from driftwarden.schemas.stored import Array, stored
 from driftwarden.schemas.times import NEVER
 from driftwarden.stages.alerting.episodes import EpisodeAlerts, EpisodeState
 from driftwarden.stages.cuts import cut
@@ -25,44 +26,56 @@ _TROUBLE: dict[int, Literal["frozen", "missing", "bad"]] = {
 }
 
 
+@stored(migrations.sensors_from_1)
+class SensorsState(Struct):
+    names: tuple[str, ...] = ()
+    screening: Annotated[np.ndarray, Array(health.SCREENING, 1)] = field(
+        default_factory=lambda: np.zeros(1, health.SCREENING)
+    )
+    tags: Annotated[np.ndarray, Array(health.TAG, "names")] = field(
+        default_factory=lambda: health.new_tags(0)
+    )
+    resumed: bool = False  # the next row is the first since the machine was off
+    episodes: EpisodeState = field(default_factory=EpisodeState)
+
+
 class Sensors:
-    def __init__(self, asset: str, settings: AssetSettings, default_rows: int) -> None:
-        """It learns for as long as the baseline that the settings give, or else for `default_rows`."""
+    def __init__(self, asset: str, settings: AssetSettings, default_rows: int, state: SensorsState) -> None:
+        """It learns for as long as the healthy range that the settings give, or else for `default_rows`."""
         given = settings.drift.baseline
         self._settings, self._learn_rows = settings, (given.rows or 0) if given else default_rows
-        self._episodes = EpisodeAlerts(asset, "sensor", settings.severity.sensor, EpisodeState())
-        self._names: tuple[str, ...] = ()
-        self._watch = np.zeros(1, health.WATCH)
-        self._tags = health.new_tags(0)
-        self.off = False
-        self._resumed = False
+        self._episodes = EpisodeAlerts(asset, "sensor", settings.severity.sensor, state.episodes)
+        self.state = state
+        self.off = bool(state.screening["off"][0])  # as of the rows given out, which the kernel is ahead of
+        self._configure()
 
     @property
     def masked(self) -> tuple[str, ...]:
-        return tuple(self._names[tag] for tag in np.flatnonzero(self._tags["flag"]))
+        return tuple(self.state.names[tag] for tag in np.flatnonzero(self.state.tags["flag"]))
 
     def seldom_sent(self, time: int) -> set[str]:
         """The tags that had been sent only a few times by then."""
-        return {self._names[tag] for tag in np.flatnonzero(self._tags["known_time"] > time)}
+        return {self.state.names[tag] for tag in np.flatnonzero(self.state.tags["known_time"] > time)}
 
     def process(self, rows: Rows) -> Iterator[Rows | Alert | None]:
         """Rows with held values and NaN where masked, alerts in their places, and None when `off` changes.
 
         Rows from while the machine is off are left out.
         """
-        if len(rows.tags) != len(self._names):
-            self._tags = np.hstack([self._tags, health.new_tags(len(rows.tags) - len(self._names))])
-            self._names = rows.tags
+        state = self.state
+        if len(rows.tags) != len(state.names):
+            state.tags = np.hstack([state.tags, health.new_tags(len(rows.tags) - len(state.names))])
+            state.names = rows.tags
             self._configure()
         while True:
-            done, event = health.screen(self._watch, self._tags, rows.times, rows.values)
+            done, event = health.screen(state.screening, state.tags, rows.times, rows.values)
             if done and not self.off:
                 part = cut(rows, 0, done)
-                part.after_gap |= self._resumed
-                self._resumed = False
+                part.after_gap |= state.resumed
+                state.resumed = False
                 yield part
             if event == health.SWITCHED:
-                self.off, self._resumed = not self.off, True
+                self.off, state.resumed = not self.off, True
                 yield None
             elif event != health.END:
                 yield self._alert(event, int(rows.times[done - 1]))
@@ -71,22 +84,26 @@ class Sensors:
             rows = cut(rows, done, len(rows.times))
 
     def _configure(self) -> None:
-        watch, rows, baseline = self._watch, self._settings.rows, self._settings.drift.baseline
-        watch["learn_rows"] = max(self._learn_rows, _LEAST_LEARNED)
-        start, duration = baseline.start if baseline else None, (baseline and baseline.duration) or 0
-        watch["learn_time"], watch["learn_until"] = duration, NEVER if start is None else start + duration
-        self._tags["ignored"] = [not rows.wants(name) for name in self._names]
-        watch["max_age"] = rows.max_age or 0
-        watch["off_tag"] = -1
-        if rows.off and rows.off.tag in self._names:
-            watch["off_tag"] = self._names.index(rows.off.tag)
-            watch["off_below"] = -np.inf if rows.off.below is None else rows.off.below
-            watch["off_above"] = np.inf if rows.off.above is None else rows.off.above
+        state = self.state
+        screening, rows, given = state.screening, self._settings.rows, self._settings.drift.baseline
+        screening["learn_rows"] = max(self._learn_rows, _LEAST_LEARNED)
+        start, duration = given.start if given else None, (given and given.duration) or 0
+        screening["learn_time"], screening["learn_until"] = (
+            duration,
+            NEVER if start is None else start + duration,
+        )
+        state.tags["ignored"] = [not rows.wants(name) for name in state.names]
+        screening["max_age"] = rows.max_age or 0
+        screening["off_tag"] = -1
+        if rows.off and rows.off.tag in state.names:
+            screening["off_tag"] = state.names.index(rows.off.tag)
+            screening["off_below"] = -np.inf if rows.off.below is None else rows.off.below
+            screening["off_above"] = np.inf if rows.off.above is None else rows.off.above
         else:
-            watch["off"] = self.off = False
+            screening["off"] = self.off = False
 
     def _alert(self, event: int, time: int) -> Alert:
-        tags = self._tags
+        tags = self.state.tags
         if event == health.RECOVERED:
             tags["announced"] = 0
             return self._episodes.clear(time, "returned", "All sensors report again.")
@@ -106,27 +123,10 @@ class Sensors:
         return self._episodes.report(time, since[flagged].min(), message, tags=changes)
 
     def _change(self, index: int) -> TagChange:
-        tag = self._tags[index]
+        tag = self.state.tags[index]
         value = float(tag["value"]) if tag["flag"] == health.FROZEN and np.isfinite(tag["value"]) else None
         middle = float(tag["low"] / 2 + tag["high"] / 2)
-        return TagChange(self._names[index], middle, value, _TROUBLE[int(tag["flag"])])
-
-    def state(self) -> State:
-        return {
-            "names": self._names,
-            "watch": self._watch,
-            "tags": self._tags,
-            "resumed": self._resumed,
-            "episodes": to_state(self._episodes.state),
-        }
-
-    def restore(self, state: State) -> None:
-        self._names, self._resumed = tuple(state["names"]), state["resumed"]
-        self._watch = checked(state["watch"], health.WATCH, 1)
-        self._tags = checked(state["tags"], health.TAG, len(self._names))
-        self.off = bool(self._watch["off"][0])
-        self._episodes.state = from_state(EpisodeState, state["episodes"])
-        self._configure()
+        return TagChange(self.state.names[index], middle, value, _TROUBLE[int(tag["flag"])])
 
 
 def _describe(change: TagChange) -> str:
