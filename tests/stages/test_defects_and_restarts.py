@@ -14,7 +14,9 @@ from tests.stages.test_plant_life import EPISODE, late_tag, run, says
 def break_for_pump(monkeypatch, kind):
     process = kind.process
     monkeypatch.setattr(
-        kind, "process", lambda own, rows, *more: [][0] if rows.asset == "pump" else process(own, rows, *more)
+        kind,
+        "process",
+        lambda own, rows, **more: [][0] if rows.asset == "pump" else process(own, rows, **more),
     )
 
 

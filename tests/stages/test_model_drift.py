@@ -8,7 +8,7 @@ from driftwarden.models.cdmp import regions
 from driftwarden.schemas.records import Rows
 from driftwarden.schemas.state import pack, unpack
 from driftwarden.schemas.times import SECOND, to_micros
-from driftwarden.stages.drift.model_drift import ModelDrift, compile_forest
+from driftwarden.stages.drift.model_drift import ModelDrift, ModelDriftState, compile_forest
 
 
 def as_rows(X, y, start=0, tags=None):
@@ -16,8 +16,12 @@ def as_rows(X, y, start=0, tags=None):
     return Rows("pump", tags, (start + np.arange(len(y))) * SECOND, X, labels=[str(label) for label in y])
 
 
+def new_drift(state=None):
+    return ModelDrift("pump", 400, state or ModelDriftState())
+
+
 def alerts_of(X, y):
-    return ModelDrift("pump", 400).learn(as_rows(X, y))
+    return new_drift().learn(as_rows(X, y))
 
 
 def row_of(time):
@@ -88,9 +92,9 @@ def test_late_labels_whose_meaning_swaps_raise_one_episode_at_the_assets_clock()
     X, y = stretches(3, 1, 20)
     edges = [0, *np.flatnonzero(np.diff(y)) + 1, len(y)]
     y[edges[10] :] ^= 1
-    watch, alerts = ModelDrift("pump", 400), []
+    drift, alerts = new_drift(), []
     for start, stop in pairwise(edges):
-        found = watch.learn(as_rows(X[start:stop], y[start:stop], start), now=int(stop + 5000) * SECOND)
+        found = drift.learn(as_rows(X[start:stop], y[start:stop], start), now=int(stop + 5000) * SECOND)
         assert all(row_of(alert.time) == stop + 5000 for alert in found)
         alerts += found
     assert [alert.state for alert in alerts] == ["raised", "updated", "cleared"]
@@ -101,34 +105,36 @@ def test_output_does_not_depend_on_calls_restores_or_how_tags_are_listed():
     X, y = sloped(np.repeat([0.7, 1.3, 0.7], 5000))
     y = np.where(np.arange(len(y)) % 7 == 3, "", y.astype(str))
     X[:3, :], X[:1000, 1], X[::13, 0], X[:3300, 3] = np.nan, np.nan, np.nan, np.nan
-    whole, watch, alerts = ModelDrift("pump", 400), ModelDrift("pump", 400), []
+    whole, drift, alerts = new_drift(), new_drift(), []
     expected = whole.learn(as_rows(X, y))
     cuts = sorted({0, 1, 2, 999, 1001, len(y), *np.random.default_rng(0).integers(len(y), size=60).tolist()})
     for start, stop in pairwise(cuts):
         columns = np.flatnonzero(np.isfinite(X[start:stop]).any(axis=0))[::-1].tolist() or [2]
         tags = tuple(f"x{column}" for column in columns)
-        alerts += watch.learn(as_rows(X[start:stop, columns], y[start:stop], start, tags))
-        state = unpack("watch", pack("watch", watch.state()))
-        watch = ModelDrift("pump", 400)
-        watch.restore(state)
+        alerts += drift.learn(as_rows(X[start:stop, columns], y[start:stop], start, tags))
+        drift = new_drift(unpack("test", pack("test", drift.state), ModelDriftState))
     assert len(expected) >= 6
     assert alerts == expected
-    assert pack("watch", watch.state()) == pack("watch", whole.state())
+    assert pack("test", drift.state) == pack("test", whole.state)
 
 
 def test_accuracy_needs_labelled_rows():
-    watch = ModelDrift("pump", 400)
+    drift = new_drift()
     X, y = sloped(np.full(4000, 0.9), noise=0.1)
-    assert watch.learn(as_rows(X[:10], [""] * 10)) == []
-    assert watch.accuracy is None
-    watch.learn(as_rows(X, y))
-    assert watch.accuracy == pytest.approx(0.88, abs=0.03)
+    assert drift.learn(as_rows(X[:10], [""] * 10)) == []
+    assert drift.accuracy is None
+    drift.learn(as_rows(X, y))
+    assert drift.accuracy == pytest.approx(0.88, abs=0.03)
 
 
 def test_classes_past_the_limit_are_skipped():
-    watch = ModelDrift("pump", 400)
-    assert watch.learn(as_rows(np.zeros((300, 1)), range(300))) == []
-    assert watch.state()["forest"]["forest"]["head"]["rows"] == 256
+    drift = new_drift()
+    assert drift.learn(as_rows(np.zeros((256, 1)), range(256))) == []
+    full = pack("test", drift.state)
+    assert drift.learn(as_rows(np.zeros((44, 1)), range(256, 300), start=256)) == []
+    assert pack("test", drift.state) == full
+    drift.learn(as_rows(np.zeros((1, 1)), [255], start=300))
+    assert pack("test", drift.state) != full
 
 
 def test_compile_forest_reaches_the_regions(monkeypatch):

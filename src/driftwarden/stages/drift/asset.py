@@ -21,7 +21,7 @@ from driftwarden.schemas.records import (
     Tick,
     Waveform,
 )
-from driftwarden.schemas.stored import State, stored
+from driftwarden.schemas.stored import stored
 from driftwarden.schemas.times import MINUTE, SECOND, iso, to_micros
 from driftwarden.stages.alerting.silence import SilenceAlerts, SilenceState
 from driftwarden.stages.assembly.arrivals import Arrivals
@@ -31,7 +31,7 @@ from driftwarden.stages.cuts import cut, interleave
 from driftwarden.stages.diagnosis.model import FaultModel
 from driftwarden.stages.drift.detectors import Detectors, DetectorsState
 from driftwarden.stages.drift.healthy_rows import DEFAULT_ROWS
-from driftwarden.stages.drift.model_drift import ModelDrift
+from driftwarden.stages.drift.model_drift import ModelDrift, ModelDriftState
 from driftwarden.stages.labels.book import LabelBook, LabelBookState
 from driftwarden.stages.sensors.sensors import Sensors, SensorsState
 from driftwarden.stages.settings import AssetSettings
@@ -49,7 +49,7 @@ class DriftState(Struct):
     sensors: SensorsState = field(default_factory=SensorsState)
     assembler: AssemblerState = field(default_factory=AssemblerState)
     labels: LabelBookState = field(default_factory=LabelBookState)
-    forest: State | None = None  # from the first labelled row on
+    forest: ModelDriftState | None = None  # from the first labelled row on
     windows: WaveformsState = field(default_factory=WaveformsState)
     arrivals: Arrivals = field(default_factory=Arrivals)
     silence: SilenceState = field(default_factory=SilenceState)
@@ -79,9 +79,9 @@ class DriftAsset:
 
     @property
     def state(self) -> DriftState:
-        """With the models as they are now."""
-        forest = self._forest.state() if self._forest else None
-        return replace(self._state, drift=self.drift.state, forest=forest)
+        """The forest's part is a copy, made now."""
+        forest = self._forest.state if self._forest else None
+        return replace(self._state, forest=forest)
 
     @property
     def is_idle(self) -> bool:
@@ -223,14 +223,11 @@ class DriftAsset:
         return results
 
     def _learn(self, rows: Rows, now: int | None) -> list[Alert]:
-        self._forest = self._forest or self._new_forest(None)
+        self._forest = self._forest or self._new_forest(ModelDriftState())
         return self._forest.learn(rows, now)
 
-    def _new_forest(self, state: State | None) -> ModelDrift:
-        forest = ModelDrift(self._asset, self._settings.severity.model_drift)
-        if state:
-            forest.restore(state)
-        return forest
+    def _new_forest(self, state: ModelDriftState) -> ModelDrift:
+        return ModelDrift(self._asset, self._settings.severity.model_drift, state)
 
     def _apply_labels(self, final: bool = False) -> list[Record]:
         state = self._state

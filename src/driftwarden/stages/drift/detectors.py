@@ -6,15 +6,13 @@ The detectors alone know whether a drift is open. The asset's episode is, while 
 from collections.abc import Iterator
 
 from msgspec import Struct, field
-from msgspec.structs import replace
 
 from driftwarden.errors import UserError
-from driftwarden.models.cdmp.detector import CDMPDetector
 from driftwarden.models.cdmp.events import DriftEvent
 from driftwarden.schemas.migrations import drift as migrations
 from driftwarden.schemas.outputs import Alert, Reject
 from driftwarden.schemas.records import Command, Record, Rows
-from driftwarden.schemas.stored import State, require, stored
+from driftwarden.schemas.stored import require, stored
 from driftwarden.stages.alerting.episodes import EpisodeAlerts, EpisodeState
 from driftwarden.stages.cuts import select
 from driftwarden.stages.drift import alerts
@@ -28,7 +26,6 @@ _MOST_UNDONE = 7
 
 @stored(migrations.detectors_from_1)
 class DetectorsState(Struct):
-    detectors: list[State] = []
     fitting: FittingState = field(default_factory=FittingState)
     episodes: EpisodeState = field(default_factory=EpisodeState)
     order: list[int] = []  # of the detectors, by their latest event
@@ -36,7 +33,8 @@ class DetectorsState(Struct):
     accepting: str | None = None  # by whom, while an accept waits for more rows
 
     def check(self) -> None:
-        require(set(self.order).union(*self.accepts) <= set(range(len(self.detectors))), "a detector is lost")
+        named = set(self.order).union(*self.accepts)
+        require(named <= set(range(len(self.fitting.detectors))), "a detector is lost")
 
 
 class Detectors:
@@ -49,29 +47,22 @@ class Detectors:
         sensors: Sensors,
         state: DetectorsState,
     ) -> None:
-        self._asset, self._labels, self._state = asset, labels, state
-        self.detectors = [CDMPDetector.from_state(saved) for saved in state.detectors]
-        state.detectors = []  # they keep their own
+        self._asset, self._labels, self.state = asset, labels, state
         self.episodes = EpisodeAlerts(asset, "drift", settings.severity.drift, state.episodes)
-        self.fitting = Fitting(
-            asset, settings.drift, model_healthy, labels, sensors, self.detectors, state.fitting
-        )
-
-    @property
-    def state(self) -> DetectorsState:
-        return replace(self._state, detectors=[detector.state() for detector in self.detectors])
+        self.fitting = Fitting(asset, settings.drift, model_healthy, labels, sensors, state.fitting)
+        self.detectors = self.fitting.detectors
 
     @property
     def is_accepting(self) -> bool:
-        return self._state.accepting is not None
+        return self.state.accepting is not None
 
     def _drifting(self) -> list[int]:
         """The detectors that have an episode."""
-        return [index for index in self._state.order if self.detectors[index]._monitor().episodes.latest]
+        return [index for index in self.state.order if self.detectors[index].episode]
 
     def wants(self, rows: Rows) -> int:
         """How many of the rows that `fitting` was prepared for `process` may be given next."""
-        return self.fitting.wants(rows) if self._state.accepting is None else 1
+        return self.fitting.wants(rows) if self.state.accepting is None else 1
 
     def process(self, rows: Rows) -> list[Record]:
         """Alerts or a reject."""
@@ -91,7 +82,7 @@ class Detectors:
         return found
 
     def accept(self, command: Command, time: int) -> list[Alert]:
-        state, drifting = self._state, self._drifting()
+        state, drifting = self.state, self._drifting()
         if not drifting:
             why = (
                 "there is no open drift episode" if self.detectors else "the baseline is still being learned"
@@ -106,7 +97,7 @@ class Detectors:
         return list(self._alerts(drifting, events, time))
 
     def undo_accept(self, time: int) -> list[Alert]:
-        state, drifting = self._state, self._drifting()
+        state, drifting = self.state, self._drifting()
         if not state.accepts:
             raise UserError("there is no accepted drift to undo")
         state.accepting, last = None, state.accepts.pop()
@@ -117,7 +108,7 @@ class Detectors:
         self, drifting: list[int], events: list[tuple[int, DriftEvent]], now: int | None = None
     ) -> Iterator[Alert]:
         """`drifting` is from before the events. Alerts carry `now`, or else their event's time."""
-        state = self._state
+        state = self.state
         for index, event in events:
             time = (event.time or 0) if now is None else now
             state.order = [*(other for other in state.order if other != index), index]

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 
 from driftwarden.errors import UserError
 from driftwarden.models.cdmp.detector import CDMPDetector
+from driftwarden.models.cdmp.stream import DetectorState
 from driftwarden.schemas.records import Rows
 from driftwarden.schemas.stored import stored
 from driftwarden.schemas.times import DAY, UNDATED, Duration, iso
@@ -31,6 +32,7 @@ _MOST_DETECTORS = 8
 
 @stored()
 class FittingState(Struct):
+    detectors: list[DetectorState] = []
     collector: HealthyRowsState | None = None
     tags: tuple[str, ...] = ()  # of the latest rows
     counters: list[str] = []
@@ -47,14 +49,13 @@ class Fitting:
         model_healthy: Rows | None,
         labels: LabelBook,
         sensors: Sensors,
-        detectors: list[CDMPDetector],
         state: FittingState,
     ) -> None:
-        """It adds to `detectors`."""
         self._asset, self._settings, self._labels, self._sensors = asset, settings, labels, sensors
-        self._model_healthy, self._detectors, self.state = model_healthy, detectors, state
+        self._model_healthy, self.state = model_healthy, state
+        self.detectors = [CDMPDetector.resume(one) for one in state.detectors]
         given = vars(settings.baseline) if settings.baseline else None
-        if detectors or state.collector:
+        if state.detectors or state.collector:
             if state.healthy_range != given:
                 raise changed_setting("drift.baseline")
             if state.false_alarm_every != settings.false_alarm_every:
@@ -66,7 +67,7 @@ class Fitting:
     @property
     def _awaits_values(self) -> bool:
         """Whether there are tags whose healthy range begins with their next value."""
-        return bool(self._new_tags) and not self._collector and len(self._detectors) < _MOST_DETECTORS
+        return bool(self._new_tags) and not self._collector and len(self.detectors) < _MOST_DETECTORS
 
     def prepare(self, rows: Rows, period: int) -> None:
         """Takes up new tags, and starts a healthy range if one begins with the first of these rows."""
@@ -87,11 +88,11 @@ class Fitting:
         return len(rows.times)
 
     def _sort_tags(self, tags: tuple[str, ...]) -> None:
-        known = {*self.state.counters, *(tag for detector in self._detectors for tag in detector.tags)}
+        known = {*self.state.counters, *(tag for detector in self.detectors for tag in detector.tags)}
         self.state.tags, self._new_tags = tags, tuple(tag for tag in tags if tag not in known)
 
     def _new_collector(self, state: HealthyRowsState | None = None) -> HealthyRows:
-        return HealthyRows(self._asset, self._settings.baseline, not self._detectors, state)
+        return HealthyRows(self._asset, self._settings.baseline, not self.detectors, state)
 
     def _fit_model_rows(self, rows: Rows, period: int) -> None:
         healthy = self._model_healthy
@@ -137,7 +138,7 @@ class Fitting:
             return f"the baseline cannot be used yet, and goes on for as long again: {error}"
         self._collector = self.state.collector = None
         self._sort_tags(self.state.tags)
-        if fitted and len(self._detectors) == 1:
+        if fitted and len(self.detectors) == 1:
             self._labels.mark_healthy_range(
                 int(healthy.times[0]), int(healthy.times[-1]), faults if is_clean else []
             )
@@ -160,8 +161,9 @@ class Fitting:
         tags, values = tuple(compress(healthy.tags, usable)), healthy.values.compress(usable, axis=1)
         if tags:
             detector = CDMPDetector(false_alarm_every=self._settings.false_alarm_every)
-            self._detectors.append(detector.fit(values, times=healthy.times, tags=tags))
-        elif not (self._detectors and counts_up.any()):
+            self.detectors.append(detector.fit(values, times=healthy.times, tags=tags))
+            self.state.detectors.append(detector.stored)
+        elif not (self.detectors and counts_up.any()):
             raise UserError("no tag has values that can be watched")
         self.state.counters += compress(healthy.tags, counts_up)
         return Rows(self._asset, tags, healthy.times, values) if tags else None
@@ -176,7 +178,7 @@ class Fitting:
 
     def notes(self, limits: list[str]) -> list[str]:
         """`limits` are the detectors' own notes."""
-        if not self._detectors:
+        if not self.detectors:
             return [(self._collector or self._new_collector()).progress(), *self.state.remarks]
         notes = self.state.remarks + limits
         if self.state.counters:
