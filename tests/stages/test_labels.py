@@ -1,7 +1,12 @@
+import numpy as np
+import pytest
+
 from driftwarden.schemas.outputs import Reject
 from driftwarden.schemas.records import Label, Labelled
+from driftwarden.stages.diagnosis.classifier import Classifier
+from driftwarden.stages.labels.recorded import labelled_runs
 from tests.stages.drive import Plant
-from tests.stages.streams import at, noise, wide
+from tests.stages.streams import at, noise, settings, wide
 
 
 def labelled(plant):
@@ -112,3 +117,56 @@ def test_the_baseline_is_still_there_for_a_first_label_long_after():
     plant.send(Label("pump", "wo-1", "seal", at(99_900), at(99_999)))
     baseline = next(record for record in plant.between if isinstance(record, Labelled))
     assert sum(len(rows.times) for rows in baseline.stretches) >= 256
+
+
+def test_a_label_may_have_any_id():
+    plant = Plant(restart=True).send(wide(noise(1000)), Label("pump", "\0array", "seal", at(700), at(899)))
+    assert labelled(plant.send(Label("pump", "\0array", None)))[-1] == ("\0array", None)
+
+
+def classes_by_row(*stretches):
+    names = [""] * 2000
+    for name, start, end in stretches:
+        names[start:end] = [name] * (end - start)
+    return names
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_training_and_a_stream_give_each_row_the_same_class(order, monkeypatch):
+    column = classes_by_row(("rub", 100, 150), ("rub", 600, 700), ("normal", 700, 800), ("rub", 1040, 1060))
+    labels = [
+        Label("pump", id, name, at(start), at(end - 1))
+        for id, name, start, end in (
+            ("across the healthy range", "seal", 450, 550),
+            ("over a fault in the column", "normal", 650, 700),
+            ("over normal in the column", "seal", 750, 800),
+            ("first", "seal", 900, 1100),
+            ("second", "bearing", 1000, 1200),
+            ("outer", "seal", 1300, 1600),
+            ("inner", "normal", 1400, 1500),
+        )
+    ][::order]
+    expected = classes_by_row(
+        *[("normal", 0, 450), ("rub", 100, 150), ("seal", 450, 550)],
+        *[("rub", 600, 650), ("normal", 650, 750), ("seal", 750, 800)],
+        *[("seal", 900, 1000), ("rub", 1040, 1060), ("bearing", 1100, 1200)],
+        *[("seal", 1300, 1600), ("normal", 1400, 1500)],
+    )
+    values, tables = noise(2000), {"drift": {"baseline": 500}}
+    (run,), problems = labelled_runs([*labels, wide(values, labels=column)], settings(**tables).for_asset)
+    assert run.labels == expected
+
+    fits, fit = [], Classifier.fit
+    monkeypatch.setattr(Classifier, "fit", lambda *given: fits.append(given) or fit(*given))
+    plant = Plant(**tables).send(wide(values, labels=column), *labels)
+    plant.send(wide(noise(1000, seed=1), range(2000, 3000)))
+    _, classes, runs = fits[-1]
+    taught = {
+        row.tobytes(): classes[label]
+        for run in runs
+        for row, label in zip(run.values, run.labels, strict=True)
+        if label >= 0
+    }
+    assert [taught.get(row.tobytes(), "") for row in values.astype(np.float32)] == expected
+    assert plant.of(Reject) == problems
+    assert len(problems) == 2

@@ -59,12 +59,13 @@ def test_examples_stay_bounded_and_keep_a_rare_class_and_the_latest_rows():
     assert all((np.diff(run.values[:, 0]) == 1).all() for _, run in examples.runs())
 
 
-def test_of_overlapping_labels_a_fault_outranks_normal_and_then_the_later_holds():
+def test_a_row_that_was_added_twice_has_the_class_of_the_higher_source():
+    rank = "cab".index
     examples = Examples()
     for source, start, end, label in (("a", 10, 30, 1), ("b", 20, 40, 2), ("c", 0, 50, 0)):
         examples.add(
             source, np.arange(start, end), np.zeros((end - start, 1)), np.full(end - start, label), 2000, True
         )
-    assert examples.runs(yielding=0)[0][1].labels.tolist() == [0] * 10 + [1] * 10 + [2] * 20 + [0] * 10
+    assert examples.runs(rank)[0][1].labels.tolist() == [0] * 10 + [1] * 10 + [2] * 20 + [0] * 10
     examples.remove("b")
-    assert examples.runs(yielding=0)[0][1].labels.tolist() == [0] * 10 + [1] * 20 + [0] * 20
+    assert examples.runs(rank)[0][1].labels.tolist() == [0] * 10 + [1] * 20 + [0] * 20

@@ -1,14 +1,19 @@
 import numpy as np
 import pytest
+from numba.extending import is_jitted
 
 from driftwarden.errors import StateError, UserError
+from driftwarden.models.kernn import shapes, signatures, temporal
 from driftwarden.schemas.records import Rows
 from driftwarden.schemas.state import pack, unpack
 from driftwarden.schemas.stored import to_state
+from driftwarden.stages.diagnosis import issued, lessons
+from driftwarden.stages.diagnosis.faults import FaultsState
 from driftwarden.stages.diagnosis.model import FaultModel, FaultModelFile
 from driftwarden.stages.diagnosis.settings import DiagnosisSettings
+from driftwarden.stages.diagnosis.tracking import track
 from driftwarden.stages.diagnosis.warm_up import warm_up
-from tests.stages.diagnosis.streams import NAMES, new_pump, steps, story
+from tests.stages.diagnosis.streams import NAMES, cut, new_pump, saved, steps, story
 
 SETTINGS = DiagnosisSettings()
 
@@ -80,9 +85,30 @@ def test_training_says_what_is_wrong_with_the_labels():
 
 
 def test_the_warm_up_compiles_what_real_rows_need(model):
-    from driftwarden.models.kernn.temporal import _predict
-    from driftwarden.stages.diagnosis.tracking import track
-
     warm_up()
     new_pump(FaultModel.from_bytes(model.to_bytes())).process(story(("leak", 5)))
-    assert len(_predict.signatures) == len(track.signatures) == 1
+    own = [
+        item for item in vars(temporal).values() if is_jitted(item) and item.__module__ == temporal.__name__
+    ]
+    assert {len(kernel.signatures) for kernel in (*own, track)} == {1}
+
+
+def test_a_model_and_a_state_do_not_depend_on_the_tuning_that_opens_them(monkeypatch):
+    rows = story(("normal", 150), ("blockage", 200), ("normal", 100), ("blockage", 100), labelled=True)
+    with monkeypatch.context() as other:
+        for module, name, value in (
+            (signatures, "PHASES", 3),
+            (shapes, "AXES", 5),
+            (issued, "RINGS", 4),
+            (issued, "DEPTH", 50),
+            (lessons, "CHUNK", 72),
+        ):
+            other.setattr(module, name, value)
+        model = FaultModel.fit([story((name, 300), labelled=True) for name in ("normal", "leak")], SETTINGS)
+        pump = new_pump(model, publish="rows", learn=False)
+        pump.process(cut(rows, 0, 200))
+        blob, expected = saved(pump), pump.process(cut(rows, 200))
+    state = unpack("faults", blob, FaultsState)
+    later = new_pump(FaultModel.from_bytes(model.to_bytes()), state, publish="rows", learn=False)
+    assert later.process(cut(rows, 200)) == expected
+    assert saved(later) == saved(pump)

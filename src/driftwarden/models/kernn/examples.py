@@ -4,6 +4,7 @@ They are kept in chunks of consecutive rows, because time features need the rows
 """
 
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Annotated, NamedTuple
 
@@ -88,15 +89,16 @@ class Examples:
         self._keep(kept)
         return not kept.all()
 
-    def runs(self, yielding: int | None = None) -> list[tuple[np.ndarray, Run]]:
-        """The rows, with their times. Of two labels for a row the later holds, unless it is `yielding`."""
+    def runs(self, rank: Callable[[str], int] = lambda source: 0) -> list[tuple[np.ndarray, Run]]:
+        """The rows, with their times. A row that was added twice has the class from the higher source."""
         if not self.chunks:
             return []
         times, values, labels = (
             np.concatenate([getattr(chunk, name) for chunk in self.chunks])
             for name in ("times", "values", "labels")
         )
-        order = np.lexsort((labels != yielding, labels >= 0, times))
+        ranks = np.concatenate([np.full(len(chunk.times), rank(chunk.source)) for chunk in self.chunks])
+        order = np.lexsort((ranks, labels >= 0, times))
         order = order[np.append(np.diff(times[order]) > 0, True)]
         steps = np.diff(times[order])
         usual = np.quantile(steps, 0.75, method="lower") if len(steps) else 0

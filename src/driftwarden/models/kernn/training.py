@@ -126,17 +126,19 @@ def fit_temporal(
     held_labels = np.concatenate([labels[:0], *(trial.held_labels for trial in trials)])
     folds = [ratios(trial.held_points, recipe.bag(trial.points, trial.labels, classes)) for trial in trials]
     scores = np.vstack([np.empty((0, classes)), *folds])
-    reach = _reach(oddities, [trial.held_labels for trial in trials], several_runs)
+    most_strange, most_unlike, most_unfit = _reach(
+        oddities, [trial.held_labels for trial in trials], several_runs
+    )
     strange, unlike, unfit = np.concatenate([np.empty((3, 0, classes)), *oddities], axis=1)
-    envelope, is_healthy = limited(final.envelope, reach[0]), np.arange(classes) == healthy
+    envelope, is_healthy = limited(final.envelope, most_strange), np.arange(classes) == healthy
     held_out = HeldOut(held_labels, scores, strange / envelope.limits)
     nearness = nearness_to_health(
         held_out, fill_rows(rows, envelope, labels), labels, several_runs, healthy, features.timeless
     )
     # What a fault near health seems to disturb is mostly the noise of its runs.
-    signatures = with_least(final.signatures, reach[1], is_healthy | (nearness != DISTINCT))
+    signatures = with_least(final.signatures, most_unlike, is_healthy | (nearness != DISTINCT))
     shapeless = (np.bincount(labels) < _FEWEST_FOR_SHAPE) | (len(features.rates) == 0)
-    shapes = with_limits(final.shapes, reach[2], is_healthy | shapeless)
+    shapes = with_limits(final.shapes, most_unfit, is_healthy | shapeless)
     excess = np.max([held_out.excess, signatures.least / (1 - unlike), unfit / shapes.limits], axis=0)
     held_out = held_out._replace(excess=excess)
     bag, calibration = recipe.bag(final.points, final.labels, classes), calibrate(held_out, nearness, healthy)

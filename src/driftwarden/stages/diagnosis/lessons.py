@@ -16,9 +16,7 @@ from driftwarden.stages.diagnosis.classifier import Classifier
 from driftwarden.stages.diagnosis.issued import SLOTS
 from driftwarden.stages.diagnosis.model import FaultModel, usable
 from driftwarden.stages.diagnosis.rebuild import Rebuild, RebuildState
-
-INLINE = "\0rows"
-"""Starts the ids of labels that came with their rows."""
+from driftwarden.stages.labels.overlaps import INLINE
 
 _REVIEW = 32  # rows between two looks at such labels
 _KEPT_VALUES, _KEPT_ROWS = 96_000, 8192

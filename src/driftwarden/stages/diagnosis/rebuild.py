@@ -14,11 +14,11 @@ from driftwarden.models.arrays import columns_of
 from driftwarden.models.kernn.examples import Examples
 from driftwarden.models.kernn.training import Run
 from driftwarden.schemas.migrations import diagnosis as migrations
-from driftwarden.schemas.records import NORMAL
 from driftwarden.schemas.stored import require, stored
 from driftwarden.schemas.times import SECOND
 from driftwarden.stages.diagnosis.classifier import Classifier
 from driftwarden.stages.diagnosis.model import FaultModel
+from driftwarden.stages.labels import overlaps
 
 _FEWEST_ROWS, _MOST_ROWS, _DELAY = 4, 1000, 30 * SECOND
 _ENOUGH_SINCE_DRIFT = 256
@@ -65,7 +65,7 @@ class Rebuild:
         state = self.state
         if not state.examples.chunks:
             return None
-        own = state.examples.runs(yielding=state.names.index(NORMAL) if NORMAL in state.names else None)
+        own = state.examples.runs(overlaps.rank)
         shared = []
         if self._model:
             slots = np.append(columns_of(self._model.classes, state.names), -1)

@@ -1,1 +1,1 @@
-"""Which class each row has, and the rows kept for labels that come late."""
+"""Which class each row has: `book` for a stream, `recorded` for training, and `overlaps` for their rule."""

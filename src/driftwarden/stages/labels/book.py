@@ -23,7 +23,6 @@ _PAGE_ROWS = 64
 _IN_EPISODE, _LABELLED = 16, 64  # weights in the history: labels are mostly about episodes
 _PLAIN = np.zeros(0, np.int64)
 _MAY_BE = "the asset was off or silent, or drift.history_kib is too small"
-_BASELINE = "baseline"
 _MOST_ACCEPTED = 8
 
 Resolved = tuple[Labelled | Reject, list[Rows]]
@@ -87,7 +86,7 @@ class LabelBook:
     def _drop_replaced(self, label: Label) -> None:
         """Drops the waiting labels that this one amends. Their id is known from now on."""
         before = len(self.state.waiting)
-        self._keep([entry for entry in self.state.waiting if not _replaces(label, entry.label)])
+        self._keep([entry for entry in self.state.waiting if not overlaps.replaces(label, entry.label)])
         if len(self.state.waiting) < before:
             self.state.applied.setdefault(label.id, Applied(Label(self._asset, label.id, None, NEVER, NEVER)))
 
@@ -104,7 +103,7 @@ class LabelBook:
         return [label for label in latest.values() if label.label not in (None, NORMAL)]
 
     def mark_healthy_range(self, start: int, end: int, left_out: Sequence[Label]) -> None:
-        self.state.healthy_range = Label(self._asset, _BASELINE, NORMAL, start, end)
+        self.state.healthy_range = Label(self._asset, overlaps.HEALTHY_RANGE, NORMAL, start, end)
         self.state.left_out = [label.id for label in overlaps.rivals(self.state.healthy_range, left_out)]
         self._history.pin(start, end)
         self._add_healthy(self.state.healthy_range, False)
@@ -112,7 +111,9 @@ class LabelBook:
     def accept(self, start: int, end: int, at_once: bool) -> None:
         label = Label(self._asset, f"accepted {iso(end)}", NORMAL, start, end)
         self.state.accepted = [*self.state.accepted[1 - _MOST_ACCEPTED :], label.id]
-        self.state.asleep = [own for own in self.state.asleep if own.id in (_BASELINE, *self.state.accepted)]
+        self.state.asleep = [
+            own for own in self.state.asleep if own.id in (overlaps.HEALTHY_RANGE, *self.state.accepted)
+        ]
         self._history.favour(start, end, _LABELLED)
         self._add_healthy(label, at_once)
 
@@ -190,9 +191,8 @@ class LabelBook:
         rivals = self._rivals(label)
         for rival in {own.id: own for own in (*rivals, *self._rivals(before))}.values():
             yield self._give(rival)
-        for rival in rivals:
-            if _BASELINE not in (rival.id, label.id):
-                yield reject(label, overlaps.disagreement(rival, label)), []
+        for problem in overlaps.disagreements(label, rivals):
+            yield problem, []
 
     def _rivals(self, label: Label | None) -> list[Label]:
         if not (label and label.label):
@@ -202,12 +202,12 @@ class LabelBook:
     def _give(self, label: Label) -> Resolved:
         assert label.label
         self._history.favour(label.start, label.end, _LABELLED)
-        stretches = self._history.between(label.start, label.end)
-        for rival in self._rivals(label):
-            if label.id == _BASELINE or not (rival.id == _BASELINE or overlaps.wins(label, rival)):
-                stretches = [
-                    own for rows in stretches for own in only(rows, ~overlaps.covers(rival, rows.times))
-                ]
+        rivals = self._rivals(label)
+        stretches = [
+            own
+            for rows in self._history.between(label.start, label.end)
+            for own in only(rows, overlaps.owned(label, rivals, rows.times))
+        ]
         since = self.state.applied[label.id].given_until
         new = [
             cut(rows, int(np.searchsorted(rows.times, since, "right")), len(rows.times)) for rows in stretches
@@ -226,7 +226,3 @@ class LabelBook:
         if (label.start is not None and label.start > now) or (label.end or now) < kept[0].times[0]:
             return span
         return f"{span}, but none falls in its range: {_MAY_BE}"
-
-
-def _replaces(label: Label, other: Label) -> bool:
-    return other.id == label.id and (other.reported or NEVER) <= (label.reported or NEVER)

@@ -1,14 +1,28 @@
-"""Which label a row belongs to when labels of different classes overlap.
+"""Which label a row belongs to: the one rule for streams, rebuilds and training (see docs/labels.md).
 
-One that lies wholly inside the other is the more exact, and wins. Otherwise the rows go to neither.
+A label over a time range outranks the one that a row came with, and that outranks the healthy range. Of two
+time ranges, one that lies wholly inside the other is more exact, and wins. Otherwise the rows go to neither.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
-from driftwarden.schemas.records import Label
+from driftwarden.schemas.outputs import Reject
+from driftwarden.schemas.records import Label, reject
 from driftwarden.schemas.times import NEVER
+
+HEALTHY_RANGE, INLINE = "baseline", "\0rows"
+"""The ids of the healthy range's label, and of the labels that came with their rows."""
+
+
+def rank(id: str) -> int:
+    return {HEALTHY_RANGE: 0, INLINE: 1}.get(id, 2)
+
+
+def replaces(label: Label, other: Label) -> bool:
+    """Whether it amends or withdraws one that arrived before it."""
+    return other.id == label.id and (other.reported or NEVER) <= (label.reported or NEVER)
 
 
 def span(label: Label) -> tuple[int, int]:
@@ -32,12 +46,27 @@ def rivals(label: Label, others: Iterable[Label]) -> list[Label]:
     ]
 
 
-def wins(label: Label, rival: Label) -> bool:
+def owned(label: Label, rivals: Iterable[Label], times: np.ndarray) -> np.ndarray:
+    """Which of these times it covers, and keeps against its rivals."""
+    own = covers(label, times)
+    for rival in rivals:
+        if not _wins(label, rival):
+            own &= ~covers(rival, times)
+    return own
+
+
+def disagreements(label: Label, earlier: Iterable[Label]) -> Iterator[Reject]:
+    """A reject for each earlier rival of its own rank."""
+    for rival in earlier:
+        if rank(rival.id) == rank(label.id):
+            winner = label if _wins(label, rival) else rival if _wins(rival, label) else None
+            outcome = f"go to the shorter one, {winner.id}" if winner else "are left out"
+            both = f"labels {rival.id} and {label.id}"
+            yield reject(label, f"{both} disagree, and the rows that they share {outcome}")
+
+
+def _wins(label: Label, rival: Label) -> bool:
+    if rank(label.id) != rank(rival.id):
+        return rank(label.id) > rank(rival.id)
     (start, end), (first, last) = span(label), span(rival)
     return first <= start and end <= last and (start, end) != (first, last)
-
-
-def disagreement(earlier: Label, later: Label) -> str:
-    winner = later if wins(later, earlier) else earlier if wins(earlier, later) else None
-    outcome = f"go to the shorter one, {winner.id}" if winner else "are left out"
-    return f"labels {earlier.id} and {later.id} disagree, and the rows that they share {outcome}"

@@ -8,7 +8,6 @@ import numpy as np
 
 from driftwarden.schemas.outputs import Reject
 from driftwarden.schemas.records import NORMAL, Input, Label, Rows, Samples, Waveform, reject
-from driftwarden.schemas.times import NEVER
 from driftwarden.stages.assembly.assembler import Assembled, Assembler, AssemblerState
 from driftwarden.stages.assembly.waveforms import WaveformsState, WaveformWindows
 from driftwarden.stages.cuts import select
@@ -24,7 +23,7 @@ def labelled_runs(records: Iterable[Input], settings_for: SettingsFor) -> tuple[
     labels: dict[str, dict[str, Label]] = defaultdict(dict)
     for record in records:
         if isinstance(record, Label):
-            if (record.reported or NEVER) >= (labels[record.asset].get(record.id, record).reported or NEVER):
+            if overlaps.replaces(record, labels[record.asset].get(record.id, record)):
                 labels[record.asset][record.id] = record
         elif isinstance(record, Samples | Waveform):
             if record.asset not in recordings:
@@ -35,9 +34,11 @@ def labelled_runs(records: Iterable[Input], settings_for: SettingsFor) -> tuple[
     for asset in sorted(recordings.keys() | labels.keys()):
         own = list(recordings[asset].runs()) if asset in recordings else []
         standing = [label for label in labels[asset].values() if label.label]
-        problems += _apply(standing, own)
-        if own and (baseline := settings_for(asset).drift.baseline):
-            _mark_healthy(baseline, own, standing)
+        problems += _problems(standing, own)
+        if own and (healthy := settings_for(asset).drift.baseline):
+            standing.append(_healthy_label(healthy, own))
+        for label in standing:
+            _apply(label, overlaps.rivals(label, standing), own)
         runs += [run for run in own if run.labels and any(run.labels)]
     return runs, problems
 
@@ -73,35 +74,25 @@ class _Recording:
             yield Rows(run[0].asset, tags, times, values, True, labels)
 
 
-def _apply(labels: list[Label], runs: list[Rows]) -> Iterator[Reject]:
-    """A label outranks the class that a row came with."""
-    for index, label in enumerate(labels):
-        stronger = [rival for rival in overlaps.rivals(label, labels) if not overlaps.wins(label, rival)]
-        for rival in overlaps.rivals(label, labels[:index]):
-            yield reject(label, overlaps.disagreement(rival, label))
-        matched = False
-        for run in runs:
-            assert run.labels is not None and label.label is not None
-            own = overlaps.covers(label, run.times)
-            matched |= bool(own.any())
-            for rival in stronger:
-                own &= ~overlaps.covers(rival, run.times)
-            for row in np.flatnonzero(own).tolist():
+def _apply(label: Label, rivals: list[Label], runs: list[Rows]) -> None:
+    outranks_inline = overlaps.rank(label.id) > overlaps.rank(overlaps.INLINE)
+    for run in runs:
+        assert run.labels is not None and label.label is not None
+        for row in np.flatnonzero(overlaps.owned(label, rivals, run.times)).tolist():
+            if outranks_inline or not run.labels[row]:
                 run.labels[row] = label.label
-        if not matched:
+
+
+def _problems(labels: list[Label], runs: list[Rows]) -> Iterator[Reject]:
+    for index, label in enumerate(labels):
+        yield from overlaps.disagreements(label, overlaps.rivals(label, labels[:index]))
+        if not any(overlaps.covers(label, run.times).any() for run in runs):
             why = "its time range" if runs else f"the asset {label.asset}"
             yield reject(label, f"label {label.id} matches nothing: the files have no rows in {why}")
 
 
-def _mark_healthy(baseline: HealthyRange, runs: list[Rows], labels: list[Label]) -> None:
-    """Rows that labels disagree on stay unlabelled."""
+def _healthy_label(healthy: HealthyRange, runs: list[Rows]) -> Label:
     times = np.concatenate([run.times for run in runs])
-    start = times[0] if baseline.start is None else baseline.start
-    end = times[: baseline.rows][-1] if baseline.duration is None else start + baseline.duration
-    for run in runs:
-        assert run.labels is not None
-        healthy = (start <= run.times) & (run.times <= end)
-        for label in labels:
-            healthy &= ~overlaps.covers(label, run.times)
-        for row in np.flatnonzero(healthy).tolist():
-            run.labels[row] = run.labels[row] or NORMAL
+    start = times[0] if healthy.start is None else healthy.start
+    end = times[: healthy.rows][-1] if healthy.duration is None else start + healthy.duration
+    return Label(runs[0].asset, overlaps.HEALTHY_RANGE, NORMAL, int(start), int(end))
