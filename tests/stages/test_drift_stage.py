@@ -119,3 +119,13 @@ def test_a_changed_baseline_setting_is_refused_with_a_way_forward():
     blob = Plant().send(wide(noise(600))).stages[0].save("pump")
     with pytest.raises(StateError, match=r"asset pump: drift.baseline has changed.*\[\[assets\]\]"):
         Plant(drift={"baseline": 900}).stages[0].restore("pump", blob)
+
+
+def test_reading_an_assets_state_changes_nothing():
+    drift, diagnosis = Plant().send(wide(stepped(1200))).stages
+    saved = [(stage.take_changed(), stage.save("pump")) for stage in (drift, diagnosis)]
+    assert drift.state_of("pump").rows == 1200
+    assert list(diagnosis.state_of("pump").board.open) == ["drift"]
+    for stage, (_, blob) in zip((drift, diagnosis), saved, strict=True):
+        assert stage.state_of("fan") is None
+        assert (stage.take_changed(), stage.save("pump")) == (set(), blob)

@@ -7,13 +7,15 @@ import gzip
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from driftwarden.schemas.outputs import Alert
-from driftwarden.schemas.records import FLEET, Label
+from driftwarden.schemas.records import FLEET, Label, Rows
 from driftwarden.stages.diagnosis.model import FaultModel
 from driftwarden.stages.labels.recorded import labelled_runs
 from tests.stages.drive import Plant
+from tests.stages.situations import SITUATIONS, restore_situation, store_situations
 from tests.stages.streams import at, noise, pieces, settings, wide
 
 RELEASES = sorted((Path(__file__).parent / "stored").iterdir())
@@ -38,6 +40,7 @@ def store(folder):
     folder.mkdir(exist_ok=True)
     for name, blob in (blobs | {"model": model.to_bytes()}).items():
         (folder / f"{name}.gz").write_bytes(gzip.compress(blob, mtime=0))
+    store_situations(folder)
 
 
 @pytest.mark.parametrize("folder", RELEASES, ids=lambda folder: folder.name)
@@ -54,6 +57,26 @@ def test_a_stored_model_and_state_carry_on(folder):
     assert (cleared["drift"].drift_type, cleared["fault"].fault) == ("recurrent", "leak")
     assert (plant.status.state, plant.status.rows, plant.status.labelled_episodes) == ("healthy", 2600, 2)
     assert plant.status.accuracy > 0.9
+
+
+@pytest.mark.parametrize("situation", SITUATIONS)
+@pytest.mark.parametrize("folder", RELEASES, ids=lambda folder: folder.name)
+def test_a_stored_situation_carries_on_as_if_it_had_not_stopped(folder, situation):
+    def course(plant):
+        rows = [record for record in plant.between if isinstance(record, Rows)]
+        times = [time for part in rows for time in part.times.tolist()]
+        alerts = [(alert.asset, alert.kind, alert.state, alert.reason) for alert in plant.of(Alert)]
+        status = plant.status.state, plant.status.rows, plant.status.dropped
+        return np.vstack([part.values for part in rows]), times, alerts, status
+
+    options, before, after = situation()
+    unbroken = Plant(**options).send(*before)
+    unbroken.outputs, unbroken.between = [], []
+    wanted_rows, *wanted = course(unbroken.send(*after).finish())
+    resumed = restore_situation(folder / f"{situation.__name__}.zip", Plant(**options))
+    rows, *found = course(resumed.send(*after).finish())
+    assert found == wanted
+    np.testing.assert_allclose(rows, wanted_rows, rtol=1e-4, atol=1e-3)  # FFTs differ between machines
 
 
 if __name__ == "__main__":
