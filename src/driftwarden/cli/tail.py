@@ -9,7 +9,6 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING, get_args
 
 import msgspec
@@ -19,6 +18,7 @@ from driftwarden.cli.options import add_config_option, add_kafka_options, load_s
 from driftwarden.errors import UserError
 from driftwarden.report.staleness import is_stale, supersedes
 from driftwarden.schemas.outputs import Alert, Diagnosis, Kind, Reject, Status
+from driftwarden.stages.settings import matches
 
 if TYPE_CHECKING:
     from driftwarden.connectors.kafka.subscriber import Received, Subscriber
@@ -94,9 +94,7 @@ def _past(subscriber: "Subscriber", args: argparse.Namespace, stale_after: int) 
 def _passes(received: "Received", args: argparse.Namespace) -> bool:
     record = received.record
     assets = [record.asset or "", *(record.assets if isinstance(record, Alert) else ())]
-    named = not args.asset or any(
-        asset == pattern or fnmatchcase(asset, pattern) for asset in assets for pattern in args.asset
-    )
+    named = not args.asset or any(matches(asset, pattern) for asset in assets for pattern in args.asset)
     of_kind = not args.kind or not isinstance(record, Alert) or record.kind in args.kind
     severe = not isinstance(record, Alert | Status) or record.severity >= args.severity
     return named and of_kind and severe and not (args.live and received.replay)

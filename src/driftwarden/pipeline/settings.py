@@ -1,7 +1,6 @@
 """All settings, and the file that holds them."""
 
 import tomllib
-from fnmatch import fnmatchcase
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
@@ -15,7 +14,7 @@ from driftwarden.errors import UserError
 from driftwarden.pipeline.worker_settings import WorkerSettings
 from driftwarden.schemas.gateways.settings import IngestSettings
 from driftwarden.schemas.times import Duration
-from driftwarden.stages.settings import AssetSettings, HealthyRange
+from driftwarden.stages.settings import AssetSettings, HealthyRange, matches
 
 T = TypeVar("T")
 Table = dict[str, Any]
@@ -31,9 +30,7 @@ class Settings(AssetSettings, frozen=True):
 
     def for_asset(self, asset: str) -> AssetSettings:
         """The settings of the first `[[assets]]` entry that matches, or the general ones."""
-        return next(
-            (own for pattern, own in self.assets if asset == pattern or fnmatchcase(asset, pattern)), self
-        )
+        return next((own for pattern, own in self.assets if matches(asset, pattern)), self)
 
 
 def read_settings(path: Path | None = None, overrides: Table | None = None) -> Settings:

@@ -7,12 +7,11 @@ import numpy as np
 
 from driftwarden.report.envelope import Envelope
 from driftwarden.report.fleet import View
-from driftwarden.report.story import CLOSEUP_TAGS, MOST_BUCKETS, Story
+from driftwarden.report.story import CLOSEUP_TAGS, FEWEST_BUCKETS, MOST_BUCKETS, Story
 
 if TYPE_CHECKING:
     from driftwarden.models.cdmp.detector import CDMPDetector
 
-FEWEST_BUCKETS = 64
 MOST_CURVES = 100
 _USUAL_CURVES = 8
 _MOST_REGION_POINTS = 600

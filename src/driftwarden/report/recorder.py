@@ -4,14 +4,13 @@ import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from driftwarden.report.story import MOST_BUCKETS, Episode, Story
+from driftwarden.report.story import FEWEST_BUCKETS, MOST_BUCKETS, Episode, Story
 from driftwarden.schemas.outputs import Alert, Diagnosis, Reject, Status
 from driftwarden.schemas.records import Record, Rows
 
 MOST_CELLS = 4_000_000
 """Buckets times tags and classes over the whole fleet, at 24 bytes each. More assets, coarser curves."""
 
-FEWEST_BUCKETS = 64
 MOST_CLOSEUPS = 400
 MOST_REASONS = 100
 

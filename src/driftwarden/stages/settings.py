@@ -20,6 +20,11 @@ if TYPE_CHECKING:
 Level = Annotated[int, Meta(ge=1, le=1000)]
 
 
+def matches(name: str, pattern: str) -> bool:
+    """A name with brackets in it is also a pattern for itself."""
+    return name == pattern or fnmatchcase(name, pattern)
+
+
 class HealthyRange:
     """The first rows, by their number or a duration, or those between two times: `2025-03-01..2025-04-01`."""
 
@@ -62,7 +67,7 @@ class RowSettings(Section, frozen=True):
     off: OffRule | None = None
 
     def wants(self, tag: str) -> bool:
-        return not any(tag == name or fnmatchcase(tag, name) for name in self.ignore)
+        return not any(matches(tag, pattern) for pattern in self.ignore)
 
 
 class DriftSettings(Section, frozen=True):

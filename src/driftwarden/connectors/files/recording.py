@@ -17,6 +17,7 @@ from driftwarden.connectors.files.waveforms import WAVEFORM_SUFFIXES, read_wavef
 from driftwarden.errors import UserError
 from driftwarden.schemas.outputs import Reject
 from driftwarden.schemas.records import Samples, Waveform
+from driftwarden.stages.assembly.updates import in_time_order, take
 
 Progress = Callable[[float], None]
 _PARSING = 0.1  # of a table's progress; the rest passes while its rows are used
@@ -109,26 +110,10 @@ def _window(sources: list[Source], pieces: list[tuple[int, Block]]) -> Iterator[
 
 def _merged(parts: list[Samples]) -> Samples:
     """One asset's rows from files that overlap in time. They stay wide if they have the same tags."""
-    tags = tuple(dict.fromkeys(tag for part in parts for tag in part.tags))
-    wide = all(part.columns is None and part.tags == tags for part in parts)
-    if not wide:
-        parts = [_as_long(part, {tag: at for at, tag in enumerate(tags)}) for part in parts]
-    times = np.concatenate([part.times for part in parts])
-    order = np.argsort(times, kind="stable")
-    values = np.concatenate([part.values for part in parts])[order]
-    columns = None if wide else np.concatenate([part.columns for part in parts])[order]
-    labels = None
+    if any(part.columns is not None or part.tags != parts[0].tags for part in parts):
+        return in_time_order(parts)
+    times, values = np.concatenate([part.times for part in parts]), np.vstack([part.values for part in parts])
+    joined = Samples(parts[0].asset, parts[0].tags, times, values)
     if any(part.labels for part in parts):
-        labels = np.array(
-            [label for part in parts for label in part.labels or [""] * len(part.times)], object
-        )[order].tolist()
-    return Samples(parts[0].asset, tags, times[order], values, columns, labels)
-
-
-def _as_long(part: Samples, places: dict[str, int]) -> Samples:
-    rows, columns = np.nonzero(~np.isnan(part.values))
-    values = part.values[rows, columns].reshape(-1, 1)
-    columns = columns if part.columns is None else part.columns[rows]
-    renumbered = np.array([places[tag] for tag in part.tags], np.int32)[columns]
-    labels = [part.labels[row] for row in rows] if part.labels else None
-    return Samples(part.asset, tuple(places), part.times[rows], values, renumbered, labels)
+        joined.labels = [label for part in parts for label in part.labels or [""] * len(part.times)]
+    return take(joined, np.argsort(times, kind="stable"))
