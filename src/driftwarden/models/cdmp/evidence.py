@@ -63,7 +63,7 @@ def new_evidence(limits: np.ndarray, border: np.ndarray) -> Evidence:
     return Evidence(limits, border, np.zeros(len(limits), AVERAGE), np.zeros(1, GAUGE))
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def weigh_levels(evidence: Evidence, readings: np.ndarray, in_episode: bool) -> None:
     gauge = evidence.gauge[0]
     quick = slow = misfit = _ZERO
@@ -82,7 +82,7 @@ def weigh_levels(evidence: Evidence, readings: np.ndarray, in_episode: bool) -> 
     gauge.shares[LEVEL], gauge.shares[SLOW_LEVEL], gauge.misfit = quick, slow, misfit
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def weigh_residuals(evidence: Evidence, readings: np.ndarray) -> bool:
     """Returns False if it skips the row as wild. If the next is wild too, that one counts for both."""
     gauge = evidence.gauge[0]

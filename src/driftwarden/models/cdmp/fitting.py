@@ -68,7 +68,7 @@ def _passed(rows: np.ndarray, modes: np.ndarray) -> np.ndarray:
 def _transit(accepted: Accepted, rows: np.ndarray, times: np.ndarray, gap: int) -> int:
     """Half as much again as the most consecutive healthy rows that no mode holds."""
     history, anywhere = new_history(accepted), np.tile([-np.inf, np.inf], (rows.shape[1], 1))
-    watcher(accepted, history, anywhere, len(rows), gap)(rows, times, np.empty(len(rows), bool), 0, False)
+    watcher(accepted, history, anywhere, len(rows), gap)(rows, times, 0, False)
     longest = int(history.course["longest_outside"][0]) + QUICKEST_TRANSIT // 2
     return max(longest + longest // 2, QUICKEST_TRANSIT)
 

@@ -24,10 +24,13 @@ class Monitor:
         self._bind()
 
     def process(self, rows: np.ndarray, times: np.ndarray) -> Detection:
-        active, done = np.empty(len(rows), np.bool_), 0
+        active, done = np.zeros(len(rows), np.bool_), 0
         events: list[DriftEvent] = []
         while True:
-            done, why = self._watch(rows, times, active, done, self._episode.latest is not None)
+            start, is_open = done, self._episode.latest is not None
+            done, why = self._watch(rows, times, start, is_open)
+            if is_open:
+                active[start:done] = True
             if why == NOTHING:
                 return Detection(active, events)
             events += self._attend(why)

@@ -44,7 +44,7 @@ _SETTLING = 4  # rows after arriving in a mode before its residuals count
 
 def watcher(
     accepted: Accepted, history: History, corridor: np.ndarray, transit: int, gap: int
-) -> Callable[[np.ndarray, np.ndarray, np.ndarray, int, bool], tuple[int, int]]:
+) -> Callable[[np.ndarray, np.ndarray, int, bool], tuple[int, int]]:
     """`_watch` for one stream. Plain tuples are the quickest to pass."""
     work = np.zeros(AXES + accepted.members.shape[1], np.float32)
     return partial(_watch, tuple(accepted), tuple(history), work, corridor, transit, gap)
@@ -60,18 +60,17 @@ def _watch(
     gap: int,
     rows: np.ndarray,
     times: np.ndarray,
-    active: np.ndarray,
     start: int,
     is_open: bool,
 ) -> tuple[int, int]:
     """Reads rows from `start` on, in an episode or not. Returns where to go on from, and why it stopped."""
     accepted, history = Accepted(*fitted), History(*seen)
-    course = history.course[0]
+    course, point, squares = history.course[0], work[:AXES], work[AXES:]
     for i in range(start, len(rows)):
         row, time = rows[i], times[i] if len(times) else NO_TIME
         follows = course.row > 0 and (time == NO_TIME or course.time == NO_TIME or time - course.time <= gap)
         for concept in range(len(accepted.tags)):
-            _stand(accepted, history, concept, row, follows, is_open, work)
+            _stand(accepted, history, concept, row, follows, is_open, point, squares)
         _choose_mode(history.gauge, course)
         readings, evidence = history.readings[course.mode], _evidence(accepted, history, course.mode)
         _remember(history, readings, row, time)
@@ -82,7 +81,6 @@ def _watch(
             why = _outside(course, evidence.gauge[0].beyond, is_open, moving)
         if why == NOTHING and course.row == course.due:
             why = DUE
-        active[i] = is_open
         if why != NOTHING:
             return i + 1, why
     return len(rows), NOTHING
@@ -95,12 +93,19 @@ def _evidence(accepted: Accepted, history: History, c: int) -> Evidence:
 
 @kernel(inline="always")
 def _stand(
-    stack: Accepted, history: History, c: int, row: np.ndarray, follows: bool, is_open: bool, work: np.ndarray
+    stack: Accepted,
+    history: History,
+    c: int,
+    row: np.ndarray,
+    follows: bool,
+    is_open: bool,
+    point: np.ndarray,
+    squares: np.ndarray,
 ) -> None:
     """Finds whether one concept holds the row. One whose levels are far off sleeps, and costs little."""
     model = HealthyModel(stack.tags[c], stack.weights[c])
     memory = Memory(history.readings[c], history.inputs[c])
-    evidence, gauge, point = _evidence(stack, history, c), history.gauge[c, 0], work[:AXES]
+    evidence, gauge = _evidence(stack, history, c), history.gauge[c, 0]
     read(model, memory, row)
     weigh_levels(evidence, memory.readings, is_open)
     if c != history.course[0].mode and gauge.shares[LEVEL] > 1:
@@ -115,7 +120,7 @@ def _stand(
     if place(stack.border[c, 0], gauge, point) < _NEAR and stack.members[c, 0].region != OUTSIDE:
         gauge.inside, gauge.beyond = 1, 0
         return
-    space = RegionSet(stack.head[c], stack.regions[c], stack.members[c], stack.points[c], work[AXES:])
+    space = RegionSet(stack.head[c], stack.regions[c], stack.members[c], stack.points[c], squares)
     gauge.inside = locate(space, point) != OUTSIDE
     gauge.beyond = 0 if gauge.inside else distance(space) - 1
 
