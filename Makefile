@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Kernels that check each index. They need a cache of their own, as cached code is used whatever the flag.
+BOUNDS_CHECKED := NUMBA_BOUNDSCHECK=1 NUMBA_CACHE_DIR="$(CURDIR)/.venv/bounds-checked"
 
 .PHONY: demo test lint bench
 
@@ -8,6 +10,7 @@ demo: .venv/.installed
 
 test: .venv/.installed-dev
 	$(BIN)/pytest
+	$(BOUNDS_CHECKED) $(BIN)/pytest tests/models
 
 lint: .venv/.installed-dev
 	$(BIN)/ruff check .
