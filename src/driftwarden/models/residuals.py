@@ -12,7 +12,7 @@ import numpy as np
 
 from driftwarden.models.jit import kernel
 from driftwarden.schemas.migrations import named
-from driftwarden.schemas.stored import Array, from_state, require, stored
+from driftwarden.schemas.stored import Array, require, stored
 
 MISSING, FROZEN, HELD, FRESH = 0, 1, 2, 3
 """What a reading is. HELD repeats the last one within the tag's usual hold, and FROZEN beyond it."""
@@ -87,14 +87,6 @@ def new_memory(n_tags: int) -> Memory:
     memory.inputs[:, 1] = 1
     memory.inputs[-1, 1].reshape(2, slots)[:, slots - (groups * slots - n_tags) :] = 0  # spare slots
     return memory
-
-
-def restore_model(saved: list[np.ndarray], n_tags: int) -> HealthyModel:
-    return from_state(HealthyModel, saved)
-
-
-def restore_memory(saved: list[np.ndarray], n_tags: int) -> Memory:
-    return from_state(Memory, saved)
 
 
 @kernel(inline="always")
