@@ -24,9 +24,9 @@ def assemble(blocks, restart=False, **rows):
             state = unpack("test", pack("test", assembler.state), AssemblerState)
             assembler = Assembler("pump", options, state)
     stretches += assembler.flush(final=True)
-    times = np.concatenate([rows.times for rows, _ in stretches])
-    values = np.vstack([select(rows, assembler.tags) for rows, _ in stretches])
-    return assembler, times, values, [rows.times[0] for rows, silence in stretches if silence]
+    times = np.concatenate([part.rows.times for part in stretches])
+    values = np.vstack([select(part.rows, assembler.tags) for part in stretches])
+    return assembler, times, values, [part.rows.times[0] for part in stretches if part.silence]
 
 
 def pivot(samples):
@@ -71,8 +71,8 @@ def test_any_times_give_the_same_rows_however_they_are_cut(seed, cuts):
 def test_a_whole_row_goes_on_at_once():
     assembler = Assembler("pump", settings().rows, AssemblerState())
     assembler.push(wide(noise(20)))
-    [(rows, _)] = assembler.push(wide(noise(1), [20]))
-    assert rows.times.tolist() == [at(20)]
+    [part] = assembler.push(wide(noise(1), [20]))
+    assert part.rows.times.tolist() == [at(20)]
 
 
 def test_tags_polled_one_after_another_share_a_row():
@@ -145,8 +145,8 @@ def test_labels_stay_with_their_rows():
     labels = [
         label
         for block in pieces(samples, range(30))
-        for rows, _ in assembler.push(block)
-        for label in rows.labels or [""] * len(rows.times)
+        for part in assembler.push(block)
+        for label in part.rows.labels or [""] * len(part.rows.times)
     ]
     assert labels == [str(row) if row % 3 else "" for row in range(30)]
 

@@ -1,7 +1,7 @@
 """The one row assembler, for files and topics: an asset's updates in, rows in time order out."""
 
 from itertools import pairwise
-from typing import Annotated, NamedTuple
+from typing import Annotated
 
 import numpy as np
 from msgspec import Struct, field
@@ -22,7 +22,7 @@ _NO_COLUMNS = np.zeros(0, np.int32)
 _NO_LABELS = np.zeros(0, np.int64)
 
 
-class Assembled(NamedTuple):
+class Assembled(Struct):
     rows: Rows  # NaN is a value not sent
     silence: int  # the limit that the gap before them passed, or 0
 
@@ -47,6 +47,7 @@ class AssemblerState(Struct):
 class Assembler:
     def __init__(self, asset: str, settings: RowSettings, state: AssemblerState) -> None:
         self.asset, self._settings, self.state = asset, settings, state
+        self.period = int(state.buffer.clock["period"][0])  # 0 during the warm-up
         self._warm_up = None if state.warm_up is None else WarmUp(state.warm_up)
         self._bound: tuple[tuple[str, ...], np.ndarray, np.ndarray] | None = None
         if state.warm_up is None:
@@ -57,10 +58,6 @@ class Assembler:
     @property
     def tags(self) -> tuple[str, ...]:
         return self.state.tags
-
-    @property
-    def period(self) -> int:
-        return int(self.state.buffer.clock["period"][0])
 
     @property
     def silence(self) -> int:
@@ -118,7 +115,7 @@ class Assembler:
         if not settings.period:
             self.state.per_stamp = ties.samples_per_stamp(first)
         clock = self.state.buffer.clock
-        clock["period"] = settings.period or max(period // self.state.per_stamp, 1)
+        clock["period"] = self.period = settings.period or max(period // self.state.per_stamp, 1)
         clock["on_grid"] = settings.period is not None
         clock["silence"] = max(silences.SILENT_PERIODS * (settings.period or period), 4 * usual_gap, MINUTE)
         self._configure()

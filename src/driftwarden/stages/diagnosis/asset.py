@@ -16,6 +16,8 @@ from driftwarden.stages.diagnosis.faults import Faults, FaultsState
 from driftwarden.stages.diagnosis.model import FaultModel
 from driftwarden.stages.settings import AssetSettings
 
+AssetRecord = Rows | Alert | Summary | Labelled | Command
+
 
 @stored(migrations.diagnosis_from_1)
 class DiagnosisState(Struct):
@@ -34,10 +36,10 @@ class DiagnosisAsset:
         self.board = state.board
         self._faults = Faults(asset, settings.diagnosis, settings.severity, model, state.faults)
 
-    def take(self, record: Rows | Alert | Summary | Labelled | Command, now: int | None) -> list[Record]:
+    def take(self, record: AssetRecord, now: int | None) -> list[Record]:
         """`now` is the latest tick."""
         if isinstance(record, Rows):
-            self.board.time = int(record.times[-1])
+            self.board.time = record.times.item(-1)
             return self._publish(self._diagnose(self._process, record), now)
         if isinstance(record, Alert):
             noticed = self._diagnose(self._faults.notice, record) if record.kind == "model_drift" else []

@@ -5,18 +5,14 @@ from collections.abc import Sequence
 from driftwarden.schemas.outputs import Alert
 from driftwarden.schemas.records import (
     FLEET,
-    Command,
-    Labelled,
     Record,
-    Rows,
     Silence,
-    Summary,
     Tick,
 )
 from driftwarden.schemas.state import pack, unpack
 from driftwarden.stages.alerting.outages import Outages, OutagesState
 from driftwarden.stages.assets import PerAsset
-from driftwarden.stages.diagnosis.asset import DiagnosisAsset, DiagnosisState
+from driftwarden.stages.diagnosis.asset import AssetRecord, DiagnosisAsset, DiagnosisState
 from driftwarden.stages.settings import ModelFor, SettingsFor
 
 _FLEET_STATE = "fleet state"
@@ -37,7 +33,7 @@ class DiagnosisStage(PerAsset[DiagnosisAsset, DiagnosisState]):
     def process(self, records: Sequence[Record]) -> list[Record]:
         results: list[Record] = []
         for record in records:
-            if isinstance(record, Rows | Alert | Summary | Labelled | Command):
+            if isinstance(record, AssetRecord):
                 results += self._published(
                     self._to_change(record.asset).take(record, self._outages.state.now)
                 )

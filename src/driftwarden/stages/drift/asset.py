@@ -174,9 +174,10 @@ class DriftAsset:
     def _process(self, stretches: list[Assembled]) -> list[Record]:
         state = self._state
         results: list[Record] = []
-        for rows, silence in stretches:
-            if silence:
-                results += self._silence.passed(silence, state.time, self._sensors.off)
+        for stretch in stretches:
+            rows = stretch.rows
+            if stretch.silence:
+                results += self._silence.passed(stretch.silence, state.time, self._sensors.off)
             if self._silence.episodes.is_open:
                 results.append(self._silence.end(int(rows.times[0])))
             for part in self._sensors.process(rows):
@@ -184,7 +185,7 @@ class DriftAsset:
                     results += self._judge(part)
                 else:
                     results += [self._summary()] if part is None else [part, self._summary()]
-            state.time, state.is_failing = int(rows.times[-1]), False
+            state.time, state.is_failing = rows.times.item(-1), False
         return results
 
     def _judge(self, rows: Rows) -> list[Record]:
@@ -204,12 +205,12 @@ class DriftAsset:
 
     def _step(self, rows: Rows) -> list[Record]:
         state = self._state
-        since = int(rows.times[0 if self.drift.detectors else -1])
+        was_fitted = bool(self.drift.detectors)
         results: list[Record] = []
         found = self.drift.process(rows)
         if rows.labels and any(rows.labels):
             found += self._learn(rows, None)
-        state.time = int(rows.times[-1])
+        state.time = rows.times.item(-1)
         state.rows += len(rows.times)
         if found:
             self._teach_accepted(found)
@@ -218,7 +219,7 @@ class DriftAsset:
         else:
             results.append(rows)
         if state.watched_since is None and self.drift.detectors:
-            state.watched_since = since
+            state.watched_since = int(rows.times[0 if was_fitted else -1])
             results.append(self._summary())
         return results
 

@@ -66,8 +66,8 @@ class Fitting:
 
     @property
     def _awaits_values(self) -> bool:
-        """Whether there are tags whose healthy range begins with their next value."""
-        return bool(self._new_tags) and not self._collector and len(self.detectors) < _MOST_DETECTORS
+        """Whether the next value of a new tag begins a healthy range."""
+        return not self._collector and len(self.detectors) < _MOST_DETECTORS
 
     def prepare(self, rows: Rows, period: int) -> None:
         """Takes up new tags, and starts a healthy range if one begins with the first of these rows."""
@@ -75,7 +75,7 @@ class Fitting:
             if not self.state.tags:
                 self._fit_model_rows(rows, period)
             self._sort_tags(rows.tags)
-        if self._awaits_values and np.isfinite(select(rows, self._new_tags)[0]).any():
+        if self._new_tags and self._awaits_values and np.isfinite(select(rows, self._new_tags)[0]).any():
             self._collector = self._new_collector()
             self.state.collector = self._collector.state
 
@@ -83,7 +83,7 @@ class Fitting:
         """How many of the prepared rows come before a healthy range begins, or may end."""
         if self._collector:
             return self._collector.wants(rows)
-        if self._awaits_values:
+        if self._new_tags and self._awaits_values:
             return int(np.isfinite(select(rows, self._new_tags)).any(axis=1).argmax()) or len(rows.times)
         return len(rows.times)
 

@@ -55,8 +55,8 @@ class _Recording:
             self._keep(self._assembler.push(samples))
 
     def _keep(self, stretches: list[Assembled]) -> None:
-        for rows, _ in stretches:
-            self._parts += [part for part in self._sensors.process(rows) if isinstance(part, Rows)]
+        for stretch in stretches:
+            self._parts += [part for part in self._sensors.process(stretch.rows) if isinstance(part, Rows)]
 
     def runs(self) -> Iterator[Rows]:
         for samples in self._windows.finish():
