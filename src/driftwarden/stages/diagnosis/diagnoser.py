@@ -13,7 +13,7 @@ from driftwarden.models.kernn.temporal import Reader
 from driftwarden.models.kernn.verdicts import Finding, finding, level_of
 from driftwarden.schemas.migrations import diagnosis as migrations
 from driftwarden.schemas.outputs import Alert, Diagnosis, stable_id
-from driftwarden.schemas.records import NORMAL
+from driftwarden.schemas.records import NORMAL, Rows
 from driftwarden.schemas.stored import Array, stored
 from driftwarden.schemas.times import FAR_FUTURE, to_datetime
 from driftwarden.stages.alerting.episodes import EpisodeAlerts, EpisodeState
@@ -100,12 +100,8 @@ class Diagnoser:
         contest = state.tracker.contests[EPISODE]
         if contest["holder"] == HEALTHY or known[contest["holder"]]:
             return []
-        fault, contest["holder"], contest["doubt"], contest["lead"] = self.fault, HEALTHY, 0, 0
-        return [
-            self._episodes.clear(
-                time, "withdrawn", f"{fault} is no longer a class of the model.", **self._fields(fault)
-            )
-        ]
+        contest["holder"], contest["doubt"], contest["lead"] = HEALTHY, 0, 0
+        return [self._clear(time, "withdrawn", f"{self._told} is no longer a class of the model.")]
 
     def _set_up(self, classifier: Classifier | None) -> None:
         self._classifier = classifier
@@ -119,10 +115,8 @@ class Diagnoser:
             )
             lacking = classifier.lacking(settings.confidence)
             table = np.zeros(len(classes), CLASS)
-            table["slot"], table["calibrated"] = (
-                columns_of(classes, self._names),
-                [name not in lacking for name in classes],
-            )
+            table["slot"] = columns_of(classes, self._names)
+            table["calibrated"] = [name not in lacking for name in classes]
             table["subtle"] = classifier.model.calibration.nearness != DISTINCT
             self._setup = Setup(rules, table, classifier.used)
             self._reader = Reader(classifier.model, settings.per_class, self.state.trail)
@@ -142,18 +136,20 @@ class Diagnoser:
         self._absent = [tag for tag, lacks in zip(classifier.tags, absent.tolist(), strict=True) if lacks]
         self._mismatched = 2 * len(self._absent) > classifier.used.sum()
 
-    def process(
-        self, tags: tuple[str, ...], times: np.ndarray, values: np.ndarray, after_gap: bool, drifting: bool
-    ) -> list[Diagnosis | Alert]:
-        classifier, state = self._classifier, self.state
+    def process(self, rows: Rows, drifting: bool) -> list[Diagnosis | Alert]:
+        classifier, state, tags = self._classifier, self.state, rows.tags
         if classifier and tags is not state.tags and tags != state.tags:
             self._bind(classifier, tags)
         if not classifier or self._mismatched:
             state.follows = False
             return []
+        times, values = (
+            np.ascontiguousarray(rows.times, np.int64),
+            np.ascontiguousarray(rows.values, np.float64),
+        )
         if self._columns is not None:
             values = take_columns(values, self._columns)
-        p_values, scores = self._reader.read(values, state.follows and not after_gap)
+        p_values, scores = self._reader.read(values, state.follows and not rows.after_gap)
         state.follows = True
         events = self._one_event if len(times) == 1 else np.empty(len(times), EVENT)
         count = track(times, values, p_values, scores, self._setup, state.tracker, drifting, events)
@@ -170,39 +166,31 @@ class Diagnoser:
 
     def _alert(self, change: int, time: int, onset: int, found: Finding) -> Alert:
         if change == HEALTHY:
-            return self._episodes.clear(
-                time,
-                "returned",
-                f"{self._told} has ended: the readings match normal running again.",
-                **self._fields(self._told),
+            return self._clear(
+                time, "returned", f"{self._told} has ended: the readings match normal running again."
             )
         if change == LAPSED:
-            return self._episodes.clear(
-                time,
-                "unconfirmed",
-                f"The readings no longer match {self._told}, nor clearly any other known class.",
-                **self._fields(self._told),
-            )
+            message = f"The readings no longer match {self._told}, nor clearly any other known class."
+            return self._clear(time, "unconfirmed", message)
         self._told = self._names[change]
         others = [name for name in found.classes if name not in (self._told, NORMAL)]
         doubt = f", though {' or '.join(others[:3])} cannot be ruled out" if others else ""
-        return self._episodes.report(
-            time,
-            self._episodes.onset if self._episodes.is_open else onset,
-            f"The readings match the fault {self._told}{doubt}.",
-            **self._fields(self._told),
-        )
+        onset = self._episodes.onset if self._episodes.is_open else onset
+        message = f"The readings match the fault {self._told}{doubt}."
+        return self._episodes.report(time, onset, message, **self._fields())
 
-    def _fields(self, fault: str | None) -> dict[str, Any]:
-        return {"fault": fault, "severity": self._severity.faults.get(fault or "", self._severity.fault)}
+    def _clear(self, time: int, reason: str, message: str) -> Alert:
+        return self._episodes.clear(time, reason, message, **self._fields())
+
+    def _fields(self) -> dict[str, Any]:
+        severity = self._severity.faults.get(self._told or "", self._severity.fault)
+        return {"fault": self._told, "severity": severity}
 
     def notes(self) -> list[str]:
         if not self._classifier:
             return []
-        notes, tags = (
-            lacking_notes(self._classifier, self._settings.confidence),
-            int(self._classifier.used.sum()),
-        )
+        notes = lacking_notes(self._classifier, self._settings.confidence)
+        tags = int(self._classifier.used.sum())
         missing = int(self.state.tracker.counters["missing"][0])
         if self.state.tags is not None and self._mismatched:
             notes.append(

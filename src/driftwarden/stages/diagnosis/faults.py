@@ -11,6 +11,7 @@ from driftwarden.schemas.outputs import Alert, Diagnosis
 from driftwarden.schemas.records import Labelled, Rows
 from driftwarden.schemas.stored import require, stored
 from driftwarden.schemas.times import FAR_FUTURE, to_micros
+from driftwarden.stages.cuts import cut
 from driftwarden.stages.diagnosis.classifier import Classifier
 from driftwarden.stages.diagnosis.diagnoser import Diagnoser, DiagnoserState
 from driftwarden.stages.diagnosis.issued import Scoreboard, score
@@ -86,24 +87,16 @@ class Faults:
 
     def process(self, rows: Rows, drifting: bool) -> list[Diagnosis | Alert]:
         """`drifting` says that a drift episode is open, which backs up a subtle fault."""
-        if not len(rows.times) or not (
-            self._diagnoser or self.state.switching or self._lessons or rows.labels
-        ):
-            return []
-        times = np.ascontiguousarray(rows.times, np.int64)
-        values = np.ascontiguousarray(rows.values, np.float64)
         if not (self._lessons or rows.labels):
-            return self._diagnose(rows.tags, times, values, rows.after_gap, drifting)
+            return self._diagnose(rows, drifting) if len(rows.times) else []
         out: list[Diagnosis | Alert] = []
-        start = 0
-        while start < len(times):
-            room = self._make_room(self._lessons, times[start:]) if self._lessons else len(times)
-            part = slice(start, self._piece_end(rows.labels, start, min(start + room, len(times))))
-            out += self._diagnose(
-                rows.tags, times[part], values[part], rows.after_gap and start == 0, drifting
-            )
-            self._take_inline(rows.tags, times[part], values[part], rows.labels[part] if rows.labels else [])
-            start = part.stop
+        start, total = 0, len(rows.times)
+        while start < total:
+            room = self._make_room(self._lessons, rows.times[start:]) if self._lessons else total
+            piece = cut(rows, start, self._piece_end(rows.labels, start, min(start + room, total)))
+            out += self._diagnose(piece, drifting)
+            self._take_inline(piece)
+            start += len(piece.times)
         return out
 
     def _make_room(self, lessons: Lessons, times: np.ndarray) -> int:
@@ -125,34 +118,25 @@ class Faults:
             return next((max(row, start + 1) for row in range(start, end) if labels[row]), end)
         return end
 
-    def _diagnose(
-        self, tags: tuple[str, ...], times: np.ndarray, values: np.ndarray, after_gap: bool, drifting: bool
-    ) -> list[Diagnosis | Alert]:
+    def _diagnose(self, rows: Rows, drifting: bool) -> list[Diagnosis | Alert]:
         out: list[Diagnosis | Alert] = []
         if self.state.switching:
             if self._classifier and not self._diagnoser:
                 self._diagnoser = self._new_diagnoser(DiagnoserState())
             self.state.switching = False
             if self._diagnoser:
-                out = self._diagnoser.use(self._classifier, int(times[0]))
-        return (
-            out + self._diagnoser.process(tags, times, values, after_gap, drifting)
-            if self._diagnoser
-            else out
-        )
+                out = self._diagnoser.use(self._classifier, int(rows.times[0]))
+        return out + self._diagnoser.process(rows, drifting) if self._diagnoser else out
 
-    def _take_inline(
-        self, tags: tuple[str, ...], times: np.ndarray, values: np.ndarray, labels: list[str]
-    ) -> None:
-        if self._is_gathering:
-            slots = self._claim_slots(labels or [""] * len(times))
-        else:
-            slots = self._claim_slots(labels[:1]) if labels and labels[0] else []
-            slots = [slot for slot in slots if slot >= 0]
-        if slots and self._open_lessons().gather(tags, times, values, slots):
-            self._score(*self._open_lessons().review())
+    def _take_inline(self, rows: Rows) -> None:
+        if self._is_gathering or (rows.labels and rows.labels[0]):
+            labels = rows.labels or [""] * len(rows.times)
+            slot_of = {name: self._claim_slot(name, reuse=False) for name in dict.fromkeys(labels) if name}
+            slots = [slot_of.get(name, -1) for name in labels]
+            if (self._is_gathering or slots[0] >= 0) and self._open_lessons().gather(rows, slots):
+                self._score(*self._open_lessons().review())
         if self._lessons:
-            self._lessons.passed(len(times))
+            self._lessons.passed(len(rows.times))
 
     def learn(self, labelled: Labelled) -> list[Diagnosis | Alert]:
         """Scores the sets that were issued for the label's rows, and keeps the rows for the next rebuild."""
@@ -182,14 +166,8 @@ class Faults:
     def _level(self) -> float:
         return self.state.scoreboard.level(level_of(self._settings.confidence))
 
-    def _claim_slots(self, labels: list[str]) -> list[int]:
-        slots: dict[str, int] = {}
-        for name in dict.fromkeys(labels):
-            slots[name] = self._claim_slot(name, reuse=False) if name else -1
-        return [slots[name] for name in labels]
-
     def _claim_slot(self, name: str, reuse: bool = True) -> int:
-        """The class's place in the asset's list, or -1 if that is full of classes in use."""
+        """The class's place in the asset's list, which a new one is given, or -1 if all are in use."""
         if name in self.state.names:
             return self.state.names.index(name)
         if len(self.state.names) < MAX_CLASSES:

@@ -7,11 +7,12 @@ import numpy as np
 from msgspec import Struct, field
 
 from driftwarden.errors import StateError
-from driftwarden.models.arrays import bind, columns_of, take_columns
+from driftwarden.models.arrays import columns_of, take_columns
 from driftwarden.models.kernn.examples import CHUNK, Examples
 from driftwarden.schemas.migrations import diagnosis as migrations
 from driftwarden.schemas.records import Rows
 from driftwarden.schemas.stored import Array, require, stored
+from driftwarden.stages.cuts import select
 from driftwarden.stages.diagnosis.classifier import Classifier
 from driftwarden.stages.diagnosis.issued import SLOTS
 from driftwarden.stages.diagnosis.model import FaultModel, usable
@@ -82,7 +83,7 @@ class Lessons:
             for rows in stretches:
                 self._widen(rows.tags)
             for rows in stretches:
-                values, slots = self._bound(rows.tags, rows.values), np.full(len(rows.times), slot)
+                values, slots = select(rows, self.state.tags), np.full(len(rows.times), slot)
                 self._keep(self.state.examples, id, rows.times, values, slots)
 
     def confirm_drift(self, onset: int) -> None:
@@ -127,17 +128,15 @@ class Lessons:
     def passed(self, rows: int) -> None:
         self.state.row += rows
 
-    def gather(
-        self, tags: tuple[str, ...], times: np.ndarray, values: np.ndarray, slots: Sequence[int]
-    ) -> bool:
+    def gather(self, rows: Rows, slots: Sequence[int]) -> bool:
         """Takes rows with inline labels, no more than there is `room` for. Says whether to `review` now."""
         state = self.state
-        self._widen(tags)
+        self._widen(rows.tags)
         if not len(state.values):
             state.values = np.zeros((len(state.times), len(state.tags)), np.float32)
-        part = slice(state.gathered, state.gathered + len(times))
-        state.times[part], state.slots[part] = times, slots
-        state.values[part] = self._bound(tags, values).clip(-3e38, 3e38)
+        part = slice(state.gathered, state.gathered + len(slots))
+        state.times[part], state.slots[part] = rows.times, slots
+        state.values[part] = select(rows, self.state.tags).clip(-3e38, 3e38)
         state.gathered = part.stop
         return state.gathered % _REVIEW == 0 or state.gathered == len(state.times)
 
@@ -171,9 +170,6 @@ class Lessons:
         used = self._model.classifier.used if self._model else np.isfinite(values).any(axis=0)
         budget = min(_KEPT_VALUES // max(len(self.state.tags), 1), _KEPT_ROWS)
         examples.add(id, times, values, np.where(usable(values, used), slots, -1), budget, recent=True)
-
-    def _bound(self, tags: tuple[str, ...], values: np.ndarray) -> np.ndarray:
-        return bind(values, tags, self.state.tags)
 
     def _widen(self, tags: tuple[str, ...]) -> None:
         """Without a shared model, every tag that a labelled row has had is used."""
