@@ -152,6 +152,7 @@ def test_the_table_holds_no_more_than_twice_the_state():
 def test_bookmarks_of_other_tools_and_later_releases():
     stored = '{"offset":7,"topic_id":"a","epoch":"b","layout":"c","snapshot":"d","version":1}'
     assert Bookmark.decode(stored) == Bookmark(7, "a", "b", "c", "d")
+    assert Bookmark.decode(Bookmark.decode(stored).encode()) == Bookmark.decode(stored)
     assert [Bookmark.decode(text) for text in ("", "7", '{"offset":1}', b"\xff")] == [None] * 4
     with pytest.raises(StateError, match="later release"):
-        Bookmark.decode('{"version":2}')
+        Bookmark.decode('{"@version":3}')

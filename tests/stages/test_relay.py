@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from driftwarden.errors import StateError
 from driftwarden.schemas.records import Batch, Label, Origin, Samples, Tick
+from driftwarden.schemas.state import pack, unpack
 from driftwarden.stages import relay
 from driftwarden.stages.relay import Inbox, Outbox, partition_of, seal, unseal
 
@@ -53,13 +54,13 @@ def test_a_new_epoch_starts_the_positions_again():
 def test_pieces_of_two_senders_may_mix_and_survive_a_restart(monkeypatch):
     monkeypatch.setattr(relay, "PIECE_BYTES", 100)
     stale, fresh = rows(0, 20), rows(0, 30)
-    inbox, restored = Inbox(), Inbox()
+    inbox = Inbox()
     assert times(inbox, stale[:2] + fresh[:3] + stale[2:-1] + fresh[:1]) == []
-    restored.restore(inbox.save())
+    restored = unpack("inbox", pack("inbox", inbox), Inbox)
     assert times(restored, fresh[3:] + stale[-1:]) == list(range(30))
     clean = Inbox()
     times(clean, fresh)
-    assert restored.save() == clean.save()
+    assert restored == clean
 
 
 def test_results_go_to_their_assets_partition_and_ticks_stay():

@@ -21,6 +21,7 @@ from driftwarden.agents.snapshots import INBOX, Snapshots
 from driftwarden.errors import StateError
 from driftwarden.schemas.outputs import Alert, Diagnosis, Reject, Status
 from driftwarden.schemas.records import FLEET, Output, Record
+from driftwarden.schemas.state import pack, unpack
 from driftwarden.stages.relay import Inbox, Outbox, unseal
 from driftwarden.stages.stage import Stage
 
@@ -84,7 +85,7 @@ class StagePartition(Partition):
             try:
                 state = self._snapshots.read_state(key, items)
                 if key == INBOX:
-                    self._inbox.restore(state)
+                    self._inbox = unpack("inbox", state, Inbox)
                 else:
                     self.stage.restore(key, state)
             except StateError as error:
@@ -159,7 +160,7 @@ class StagePartition(Partition):
         receipts, in_flight = [], 0
         for key in [INBOX, *sorted(changed)]:
             entries = self._snapshots.write_state(
-                key, self._inbox.save() if key == INBOX else self.stage.save(key)
+                key, pack("inbox", self._inbox) if key == INBOX else self.stage.save(key)
             )
             receipts += self._store(entries)
             in_flight += sum(len(value) for _, value in entries)

@@ -1,4 +1,4 @@
-"""What the partitions need from Kafka. `driver` provides it through Faust, and a test from memory."""
+"""What the partitions need from Kafka. `live_cluster` provides it through Faust, and a test from memory."""
 
 from collections.abc import Awaitable, Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
@@ -6,8 +6,9 @@ from typing import Any, NamedTuple, Protocol
 import msgspec
 
 from driftwarden.errors import StateError
-
-BOOKMARK_VERSION = 1
+from driftwarden.schemas.migrations import VERSION
+from driftwarden.schemas.migrations.agents import bookmark_from_1
+from driftwarden.schemas.stored import from_state, stored, to_state
 
 
 class Address(NamedTuple):
@@ -27,6 +28,7 @@ class Fetched(NamedTuple):
     messages: Sequence[Any]
 
 
+@stored(bookmark_from_1)
 class Bookmark(msgspec.Struct, frozen=True):
     """Where to go on reading a partition. It is the metadata of the group's offset commit."""
 
@@ -35,21 +37,23 @@ class Bookmark(msgspec.Struct, frozen=True):
     epoch: str  # of the positions that go to the next stage
     layout: str  # of the internal topics
     snapshot: str | None = None  # the manifest of the state at `offset`
-    version: int = BOOKMARK_VERSION
 
     def encode(self) -> str:
-        return msgspec.json.encode(self).decode()
+        return msgspec.json.encode(to_state(self)).decode()
 
     @staticmethod
     def decode(text: str | bytes) -> "Bookmark | None":
         """None for metadata that some other tool wrote."""
         try:
-            version = msgspec.json.decode(text, type=dict).get("version")
-            if not isinstance(version, int) or version <= BOOKMARK_VERSION:
-                return msgspec.json.decode(text, type=Bookmark)
+            fields = msgspec.json.decode(text, type=dict)
         except (msgspec.DecodeError, UnicodeDecodeError):
             return None
-        raise StateError(f"the checkpoints have format {version}, from a later release: upgrade driftwarden")
+        try:
+            return from_state(Bookmark, fields)
+        except StateError:
+            if VERSION in fields:
+                raise
+            return None
 
 
 class Outgoing(NamedTuple):

@@ -6,13 +6,14 @@ again and spells out the rest.
 """
 
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Annotated, NamedTuple
 
 import numpy as np
 
 from driftwarden.errors import StateError
 from driftwarden.models.jit import kernel
-from driftwarden.schemas.state import checked, pack, unpack
+from driftwarden.schemas.state import pack, unpack
+from driftwarden.schemas.stored import Array, stored
 
 _SHORTEST, _LONGEST = 256, 4096
 _RARE = np.uint64(1 << 55)  # one rolling hash in 512 is below this
@@ -27,6 +28,13 @@ class Outline(NamedTuple):
     starts: np.ndarray
 
 
+@stored()
+class Patch(NamedTuple):
+    sources: Annotated[np.ndarray, Array(np.int64, "runs")]  # where each starts in the state before, or _NEW
+    lengths: Annotated[np.ndarray, Array(np.int64, "runs")]
+    new: Annotated[np.ndarray, Array(np.uint8, None)]
+
+
 def outline(state: bytes) -> Outline:
     return _outline(*_stretches(state))
 
@@ -39,24 +47,22 @@ def make_patch(before: Outline, state: bytes) -> tuple[bytes, Outline]:
     first = np.flatnonzero(np.append(True, ~follows))
     sources, edges = sources[first], np.append(cuts[first], len(state))
     new = b"".join(state[edges[run] : edges[run + 1]] for run in np.flatnonzero(sources == _NEW))
-    patch = {"sources": sources, "lengths": np.diff(edges), "new": np.frombuffer(new, np.uint8)}
+    patch = Patch(sources, np.diff(edges), np.frombuffer(new, np.uint8))
     return pack("patch", patch), _outline(hashes, cuts)
 
 
 def apply_patch(before: bytes, blob: bytes) -> bytes:
-    patch = unpack("patch", blob)
-    sources = checked(patch.get("sources"), np.int64, None)
-    lengths = checked(patch.get("lengths"), np.int64, len(sources))
-    old, new = memoryview(before), checked(patch.get("new"), np.uint8, None).data
+    patch = unpack("patch", blob, Patch)
+    old, new = memoryview(before), patch.new.data
     parts, used = [], 0
-    for source, length in zip(sources.tolist(), lengths.tolist(), strict=True):
+    for source, length in zip(patch.sources.tolist(), patch.lengths.tolist(), strict=True):
         if source == _NEW:
             parts.append(new[used : used + length])
             used += length
         else:
             parts.append(old[source : source + length])
     state = b"".join(parts)
-    if len(state) != lengths.sum():
+    if len(state) != patch.lengths.sum():
         raise StateError("a patch does not fit the state before it")
     return state
 

@@ -10,11 +10,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import cramjam
-import msgspec
+from msgspec import Struct
 
 from driftwarden.agents.patches import Outline, apply_patch, make_patch, outline
 from driftwarden.errors import StateError
 from driftwarden.schemas.state import pack, unpack
+from driftwarden.schemas.stored import stored
 from driftwarden.stages.relay import PIECE_BYTES
 
 INBOX = ""
@@ -22,6 +23,11 @@ INBOX = ""
 
 MOST_PATCHES = 24
 Entries = list[tuple[str, bytes]]
+
+
+@stored()
+class Manifest(Struct):
+    chains: dict[str, list[str]]  # the names of each key's items
 
 
 @dataclass
@@ -44,11 +50,7 @@ class Snapshots:
         return self._chains.keys() - {INBOX}
 
     def read_manifest(self, name: str) -> dict[str, list[str]]:
-        manifest = unpack("manifest", self._read(name)[0])
-        try:
-            return msgspec.convert(manifest.get("chains"), dict[str, list[str]])
-        except msgspec.ValidationError as error:
-            raise StateError(f"the manifest is damaged: {error}") from error
+        return unpack("manifest", self._read(name)[0], Manifest).chains
 
     def read_state(self, key: str, items: list[str]) -> bytes:
         state, room = self._read(items[0])
@@ -83,7 +85,7 @@ class Snapshots:
 
     def write_manifest(self) -> tuple[str, Entries]:
         chains = {key: chain.items for key, chain in self._chains.items()}
-        self._manifest, entries = self._write(_compress(pack("manifest", {"chains": chains})))
+        self._manifest, entries = self._write(_compress(pack("manifest", Manifest(chains))))
         return self._manifest, entries
 
     def take_obsolete(self) -> set[str]:

@@ -18,8 +18,9 @@ from msgspec import Meta, Struct
 
 from driftwarden.errors import StateError
 from driftwarden.schemas.batches import decode_batch, encode_batch
+from driftwarden.schemas.migrations.agents import inbox_from_1
 from driftwarden.schemas.records import Batch, Command, Label, Origin, Record, Samples, Waveform
-from driftwarden.schemas.state import pack, unpack
+from driftwarden.schemas.stored import stored
 
 VERSION = 1
 PIECE_BYTES = 768 * 1024
@@ -29,6 +30,7 @@ _RESULT_BITS = 22  # one message gives at most 4 million results, and a log can 
 _MAGIC = b"DWR"
 
 
+@stored()
 class Envelope(Struct, array_like=True):
     """A message on the topics between the stages: "DWR" | version (u8) | this, in MessagePack."""
 
@@ -118,16 +120,16 @@ def unseal(message: bytes) -> Envelope:
         raise StateError(f"it is damaged: {error}") from error
 
 
-class Inbox:
+@stored(inbox_from_1)
+class Inbox(Struct):
     """The receiving end for one partition. It is saved together with the stage that it feeds."""
 
-    def __init__(self) -> None:
-        self._marks: dict[str, int] = {}
-        self._pieces: dict[bytes, dict[int, Envelope]] = {}
+    marks: dict[str, int] = {}  # by sender
+    pieces: list[Envelope] = []  # of batches that are not whole yet
 
     def receive(self, envelope: Envelope) -> list[Record]:
         """The records that are new."""
-        mark = self._marks.get(envelope.sender, -1)
+        mark = self.marks.get(envelope.sender, -1)
         if envelope.sender and envelope.highest <= mark:
             return []
         whole = self._joined(envelope)
@@ -136,36 +138,19 @@ class Inbox:
         batch = decode_batch(whole)
         if not envelope.sender:
             return batch.records
-        self._marks[envelope.sender] = envelope.highest
-        for digest, pieces in list(self._pieces.items()):
-            unfinished = next(iter(pieces.values()))
-            if unfinished.highest <= self._marks.get(unfinished.sender, -1):
-                del self._pieces[digest]
+        self.marks[envelope.sender] = envelope.highest
+        self.pieces = [one for one in self.pieces if one.highest > self.marks.get(one.sender, -1)]
         return _above(mark, batch)
-
-    def save(self) -> bytes:
-        waiting = [envelope for pieces in self._pieces.values() for envelope in pieces.values()]
-        pieces = np.frombuffer(msgspec.msgpack.encode(waiting), np.uint8)
-        return pack("inbox", {"marks": self._marks, "pieces": pieces})
-
-    def restore(self, blob: bytes) -> None:
-        state = unpack("inbox", blob)
-        try:
-            self._marks = msgspec.convert(state["marks"], dict[str, int])
-            for envelope in msgspec.msgpack.decode(state["pieces"], type=list[Envelope]):
-                self._joined(envelope)
-        except (msgspec.DecodeError, KeyError, TypeError) as error:
-            raise StateError(f"the inbox is damaged: {error}") from error
 
     def _joined(self, envelope: Envelope) -> bytes | None:
         if envelope.count == 1:
             return envelope.piece
-        pieces = self._pieces.setdefault(envelope.digest, {})
-        pieces[envelope.index] = envelope
-        if len(pieces) < envelope.count:
+        own = {one.index: one for one in [*self.pieces, envelope] if one.digest == envelope.digest}
+        self.pieces = [one for one in self.pieces if one.digest != envelope.digest]
+        if len(own) < envelope.count:
+            self.pieces += own.values()
             return None
-        del self._pieces[envelope.digest]
-        return b"".join(pieces[index].piece for index in sorted(pieces))
+        return b"".join(own[index].piece for index in sorted(own))
 
 
 def _above(mark: int, batch: Batch) -> list[Record]:
