@@ -4,10 +4,12 @@ import asyncio
 from collections import defaultdict, deque
 from typing import NamedTuple
 
+from driftwarden.agents import app
 from driftwarden.agents.checkpoints import StagePartition
 from driftwarden.agents.cluster import Address, Fenced, Fetched
 from driftwarden.agents.metrics import Metrics
-from driftwarden.agents.partitions import InputPartition, Site
+from driftwarden.agents.partitions import InputPartition
+from driftwarden.agents.turns import Site
 from driftwarden.connectors.kafka.topics import Topics
 from driftwarden.schemas.encoding import encode_output
 from driftwarden.stages.diagnosis.stage import DiagnosisStage
@@ -105,16 +107,23 @@ async def load_partitions(link, settings, model=None, accept_loss=False):
     ingest, partitions = Ingest(settings.ingest, "plant"), []
     for address in kafka.addresses:
         if address.topic == TOPICS.drift_log:
-            table = Address(TOPICS.drift_state, address.partition)
-            partition = StagePartition(site, address, table, DriftStage(*stage_arguments))
+            partition = StagePartition(site, address, TOPICS.drift_state, DriftStage(*stage_arguments))
         elif address.topic == TOPICS.diagnosis_log:
-            table, stage = (
-                Address(TOPICS.diagnosis_state, address.partition),
-                DiagnosisStage(*stage_arguments, True),
-            )
-            partition = StagePartition(site, address, table, stage, stage.is_replay)
+            stage = DiagnosisStage(*stage_arguments, live=True)
+            partition = StagePartition(site, address, TOPICS.diagnosis_state, stage)
         else:
             partition = InputPartition(site, address, ingest)
         await partition.load(kafka.committed.get(address))
         partitions.append(partition)
     return partitions
+
+
+async def take(partition, fetched):
+    """Runs the partition's agent on a stream of one event."""
+
+    async def stream():
+        if partition.can_take(fetched):
+            yield [(partition, fetched)]
+
+    agents = {TOPICS.drift_log: app.cdmp, TOPICS.diagnosis_log: app.cp_kernn}
+    await agents.get(partition.address.topic, app.ingest)(stream())

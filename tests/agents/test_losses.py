@@ -10,7 +10,7 @@ from driftwarden.agents.partitions import InputPartition, commit_inputs
 from driftwarden.errors import StateError
 from driftwarden.pipeline.settings import settings_from
 from tests.agents import fleet
-from tests.agents.memory import TOPICS, Kafka, Link, load_partitions
+from tests.agents.memory import TOPICS, Kafka, Link, load_partitions, take
 
 SENSORS, LOG, TABLE = (Address(topic, 0) for topic in (TOPICS.sensors, TOPICS.drift_log, TOPICS.drift_state))
 RECORDS = fleet.recording(assets=2, rows=900)
@@ -27,7 +27,7 @@ def work(kafka, messages=(), config=fleet.CONFIG, accept_loss=False):
         for key, value in messages:
             kafka.append(SENSORS, key, value)
         for one in partitions:
-            await one.take(kafka.fetch(one, 10_000))
+            await take(one, kafka.fetch(one, 10_000))
             await (commit_inputs(link, [one]) if isinstance(one, InputPartition) else one.checkpoint())
 
     asyncio.run(run())

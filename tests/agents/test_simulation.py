@@ -13,7 +13,7 @@ from driftwarden.agents.partitions import InputPartition, commit_inputs
 from driftwarden.pipeline.settings import settings_from
 from driftwarden.stages import relay
 from tests.agents import fleet
-from tests.agents.memory import TOPICS, Kafka, Link, load_partitions
+from tests.agents.memory import TOPICS, Kafka, Link, load_partitions, take
 
 SETTINGS = settings_from(fleet.CONFIG)
 
@@ -80,7 +80,7 @@ async def simulate(seed, messages, model):
         elif stormy and roll < 0.1:
             worker.start(("save", partition.address), lambda w=worker, p=partition: w.save(p))
         elif roll < 0.5 and (fetched := kafka.fetch(partition, dice.randint(1, 25))).messages:
-            worker.start(("take", partition.address), lambda p=partition, f=fetched: p.take(f))
+            worker.start(("take", partition.address), lambda p=partition, f=fetched: take(p, f))
         elif waiting:
             address = dice.choice(waiting)
             for _ in range(dice.randint(1, len(worker.link.queues[address]))):

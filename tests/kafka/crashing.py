@@ -23,13 +23,17 @@ STEPS = {
 }
 
 
+def rows(partition):
+    return partition.site.metrics.registry.get_sample_value("driftwarden_rows_total")
+
+
 def arm(step, number):
     owner, name = STEPS[step]
     original, checkpoint = getattr(owner, name), StagePartition.checkpoint
     target = {"task": None, "calls": 2 if name == "write_state" else 0}
 
     async def watched(partition):
-        if "drift" in partition.address.topic and partition.site.metrics.rows._value.get():
+        if "drift" in partition.address.topic and rows(partition):
             target["task"] = asyncio.current_task()
         try:
             await checkpoint(partition)

@@ -1,14 +1,21 @@
 """A worker's ordinary life."""
 
+import asyncio
 import json
+import select
+import socket
 import time
 
 import msgspec
 import psutil
 import pytest
+from aiokafka import AIOKafkaClient
+from aiokafka.protocol.fetch import FetchRequest
+from aiokafka.record.memory_records import MemoryRecords
 from confluent_kafka import Producer
 from confluent_kafka.admin import NewTopic
 
+from driftwarden.agents.cluster import Address
 from driftwarden.connectors.kafka.broker import HOST, free_port
 from driftwarden.connectors.kafka.clients import connect, producer_config
 from driftwarden.schemas.encoding import decode_output
@@ -104,6 +111,71 @@ def test_a_gateway_topic_with_other_partitions_and_keys(kafka, start_worker, tmp
     produce(kafka, topic, lines)
     plant.assert_same_as_file_run(*workers)
     assert {one["asset"] for one in read_json(kafka, plant.topics.status)} >= {"pump-0", "pump-3"}
+
+
+def test_a_table_gives_each_assets_present_state(kafka, start_worker, tmp_path):
+    """With no checkpoint yet, so it cannot have come from the changelog."""
+    plant = Plant(kafka, start_worker, tmp_path)
+    worker = plant.worker(module="tests.kafka.tables", worker={"checkpoint_every": "1h"})
+    plant.send(0.5)
+    wait_for(lambda: worker.metric("rows_total") == plant.total / 2)
+
+    def tables():
+        before = worker.log().count("tables: ")
+        wait_for(lambda: worker.log().count("tables: ") > before + 1)
+        return json.loads(worker.log().split("tables: ")[-2].splitlines()[0])
+
+    first = tables()
+    plant.send()
+    plant.assert_same_as_file_run(worker)
+    last = tables()
+    assert worker.metric("checkpoint_bytes_total") == 0
+    for name, kind in {plant.topics.drift_state: "Drift", plant.topics.diagnosis_state: "Diagnosis"}.items():
+        assert sorted(last[name]) == [one.asset for one in plant.records]
+        for asset, (structure, digest) in last[name].items():
+            assert structure.startswith(kind) and [structure, digest] != first[name].get(asset)
+
+
+def test_the_producer_is_idempotent(kafka, start_worker, tmp_path):
+    """Only such a producer's batches carry an id, by which the broker drops a retry."""
+    plant = Plant(msgspec.structs.replace(kafka, partitions=1), start_worker, tmp_path, assets=1, rows=400)
+    plant.send()
+    worker = plant.worker()
+    plant.assert_same_as_file_run(worker)
+    assert worker.stop() == 0
+
+    async def producer_id(topic):
+        client = AIOKafkaClient(bootstrap_servers=kafka.brokers)
+        await client.bootstrap()
+        await client.add_topic(topic)
+        request = FetchRequest(0, 1, 1 << 20, 0, [(topic, [(0, 0, 1 << 20)])], rack_id="")
+        response = await client.send(client.cluster.leader_for_partition(Address(topic, 0)), request)
+        await client.close()
+        ((_, (partition,)),) = response.topics
+        return MemoryRecords(partition[-1]).next_batch().producer_id
+
+    assert all(asyncio.run(producer_id(one)) >= 0 for one in (plant.topics.alerts, plant.topics.drift_state))
+
+
+def test_the_environment_neither_redirects_nor_stops_a_worker(kafka, start_worker, tmp_path):
+    plant = Plant(kafka, start_worker, tmp_path, assets=1, rows=400)
+    plant.send()
+    with socket.create_server((HOST, 0)) as decoy:
+        address = f"{HOST}:{decoy.getsockname()[1]}"
+        env = dict.fromkeys(["WEB_PORT", "FAUST_WEB_PORT", "F_CONSOLE_PORT"], f"tcp://{address}")
+        env |= dict.fromkeys(["BROKER_URL", "BROKER_PRODUCER_URL"], f"kafka://{address}")
+        plant.assert_same_as_file_run(plant.worker(env=env | {"APP_VERSION": "2", "APP_WEB_ENABLED": "1"}))
+        assert select.select([decoy], [], [], 0)[0] == []
+
+
+def test_a_failure_in_an_agent_or_in_faust_stops_the_worker(kafka, start_worker, tmp_path):
+    plant = Plant(kafka, start_worker, tmp_path)
+    plant.send()
+    for place in ("an agent", "a service of Faust"):
+        worker = plant.worker(module="tests.kafka.failing", env={"FAIL_IN": place})
+        assert worker.wait() == 1
+        assert worker.log().splitlines()[-1] == f"RuntimeError: a defect in {place}"
+    plant.assert_same_as_file_run(plant.worker())
 
 
 def test_an_unreachable_broker_gives_one_line(kafka, start_worker):

@@ -1,90 +1,88 @@
-"""The Faust application: three agents, and a table for each of the two that have state."""
+"""The Faust application: three agents, and a table for each of the two that have state.
 
-from collections.abc import Awaitable, Callable, Sequence
-from typing import Any
+An event is a delivery: all that one fetch brought for the agent, partition by partition. A turn sends the
+results of one partition's messages when it ends. No agent yields, since Faust would send the value to any
+topic that a message's header names.
+"""
 
-import faust
+from collections.abc import AsyncIterable, Iterable, Sequence
+from typing import TypeVar
 
+from driftwarden.agents.checkpoints import StagePartition
 from driftwarden.agents.cluster import Fetched
-from driftwarden.agents.driver import INGEST, App, Reader, Table, delivery_of
+from driftwarden.agents.driver import App, Reader
+from driftwarden.agents.partitions import InputPartition
 from driftwarden.connectors.kafka.settings import KafkaSettings
 from driftwarden.connectors.kafka.topics import Topics
 from driftwarden.pipeline.worker_settings import WorkerSettings
-from driftwarden.schemas.times import SECOND
-from driftwarden.stages.relay import partition_of
+from driftwarden.schemas.outputs import Alert, Diagnosis, Reject, Status
+from driftwarden.stages.diagnosis.stage import DiagnosisStage
+from driftwarden.stages.drift.stage import DriftStage
+from driftwarden.stages.ingest import RegistryUnavailable
 
-_RAW: dict[str, Any] = {"key_type": bytes, "value_type": bytes}
+P = TypeVar("P")
+Stream = AsyncIterable[Iterable[tuple[P, Fetched]]]
+_PUBLISHED = (Alert, Diagnosis, Status, Reject)
 
 
-def build_app(
-    kafka: KafkaSettings,
-    settings: WorkerSettings,
-    inputs: Sequence[str],
-    reader: Reader,
-    take: Callable[[Fetched], Awaitable[None]],
-) -> App:
-    topics = Topics(kafka.namespace)
-    app = App(
-        topics.group,
-        broker=[f"kafka://{address}" for address in kafka.addresses],
-        broker_client_id="driftwarden",
-        broker_credentials=_credentials(kafka),
-        broker_session_timeout=settings.session_timeout / SECOND,
-        broker_heartbeat_interval=min(1, settings.session_timeout / SECOND / 4),
-        broker_rebalance_timeout=60,
-        broker_request_timeout=90,
-        producer_partitioner=_partitioner,
-        producer_max_batch_size=256 << 10,
-        producer_max_request_size=8 << 20,
-        key_serializer="raw",
-        value_serializer="raw",
-        Table=Table,
-        table_standby_replicas=0,
-        recovery_consistency_check=False,
-        stream_recovery_delay=0,
-        stream_wait_empty=False,
-        topic_allow_declare=False,
-        topic_disable_leader=True,
-        web_enabled=False,
-    )
-    app.reader, app.agent_of = reader, {}
-
-    async def agent(stream: faust.StreamT) -> None:
-        """It never yields: Faust would send the value to any topic that a message's header names."""
-        async for event in stream.events():
-            delivery = delivery_of(event)
-            try:
-                for fetched in delivery.fetches:
-                    await take(fetched)
-            except Exception as error:
-                reader.fail(error)
-            delivery.done.set()
-
-    for name, own in {
-        INGEST: inputs,
-        "cdmp": [topics.drift_log],
-        "cp-kernn": [topics.diagnosis_log],
-    }.items():
-        app.agent(app.topic(*own, acks=False, **_RAW), name=name)(agent)
-        app.agent_of |= dict.fromkeys(own, name)
-    for topic in topics.states:
-        changelog = app.topic(topic, acks=False, allow_empty=True, **_RAW)
-        app.Table(topic, changelog_topic=changelog, **_RAW)
+def build_app(kafka: KafkaSettings, settings: WorkerSettings, inputs: Sequence[str], reader: Reader) -> App:
+    app, topics = App(kafka, settings, reader), Topics(kafka.namespace)
+    app.agent(app.source(*inputs), name="ingest")(ingest)
+    app.agent(app.source(topics.drift_log), name="cdmp")(cdmp)
+    app.agent(app.source(topics.diagnosis_log), name="cp-kernn")(cp_kernn)
+    app.state_table(topics.drift_state)
+    app.state_table(topics.diagnosis_state)
     return app
 
 
-def _partitioner(key: bytes | None, partitions: Sequence[int], _available: Sequence[int]) -> int:
-    """As Kafka's own, but it remembers each asset's hash."""
-    return partition_of(key.decode(), len(partitions)) if key else 0
+async def ingest(stream: Stream[InputPartition]) -> None:
+    """Decodes samples, labels and commands, and sends them to their asset's partition of the drift log."""
+    async for delivery in stream:
+        for partition, fetched in delivery:
+            site = partition.site
+            try:
+                batches, rejects = partition.stage.process(*fetched.address, fetched.messages, site.route)
+            except RegistryUnavailable as error:
+                partition.wait_for_registry(error)
+                continue
+            async with partition.turn(fetched, onward=site.topics.drift_log) as turn:
+                turn.forward_batches(batches, fetched.messages)
+                for reject in rejects:
+                    turn.publish(reject)
 
 
-def _credentials(kafka: KafkaSettings) -> Any:
-    context = kafka.tls_context() if kafka.uses_tls else None
-    if kafka.username:
-        return faust.SASLCredentials(
-            username=kafka.username,
-            password=kafka.password(),
-            mechanism=kafka.sasl_mechanism,
-            ssl_context=context,
-        )
-    return faust.SSLCredentials(context) if context else None
+async def cdmp(stream: Stream[StagePartition[DriftStage]]) -> None:
+    """Assembles and judges each asset's rows, and sends them with its drift to the diagnosis log."""
+    async for delivery in stream:
+        for partition, fetched in delivery:
+            site = partition.site
+            async with partition.turn(fetched, onward=site.topics.diagnosis_log) as turn:
+                for arrival in partition.arrivals(fetched):
+                    rejects, onward = _split(partition.stage.process(arrival.records), Reject)
+                    for reject in rejects:
+                        turn.publish(reject)
+                    turn.forward_results(onward, arrival)
+                    site.metrics.count_input(arrival.records)
+
+
+async def cp_kernn(stream: Stream[StagePartition[DiagnosisStage]]) -> None:
+    """Names faults, and publishes every alert, diagnosis and status.
+
+    Silences go round through its own log, so that those of many assets meet and become one outage.
+    """
+    async for delivery in stream:
+        for partition, fetched in delivery:
+            site, stage = partition.site, partition.stage
+            async with partition.turn(fetched, onward=site.topics.diagnosis_log) as turn:
+                for arrival in partition.arrivals(fetched):
+                    outputs, silences = _split(stage.process(arrival.records), *_PUBLISHED)
+                    for output in outputs:
+                        turn.publish(output, replay=bool(output.asset and stage.is_replay(output.asset)))
+                    turn.forward_results(silences, arrival)
+                    site.metrics.count_latency(arrival.since)
+
+
+def _split(results: list, *kinds: type) -> tuple[list, list]:
+    """Those of these kinds, and the rest."""
+    chosen = [one for one in results if isinstance(one, kinds)]
+    return chosen, [one for one in results if not isinstance(one, kinds)]

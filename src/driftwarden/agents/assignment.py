@@ -4,7 +4,7 @@ import asyncio
 import gc
 import logging
 import time
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 
 from driftwarden.agents.checkpoints import StagePartition
@@ -28,9 +28,9 @@ class Assignment:
     def inputs(self) -> list[InputPartition]:
         return [one for one in self.partitions.values() if isinstance(one, InputPartition)]
 
-    def stages(self, topic: str | None = None) -> list[StagePartition]:
+    def stages(self, table: str | None = None) -> list[StagePartition]:
         stages = (one for one in self.partitions.values() if isinstance(one, StagePartition))
-        return [one for one in stages if topic in (None, one.address.topic)]
+        return [one for one in stages if table in (None, one.table.topic)]
 
     def wanted(self) -> dict[Address, int]:
         if not self.active:
@@ -38,9 +38,9 @@ class Assignment:
         self._health.progress(_LOADING)
         return {address: one.offset for address, one in self.partitions.items() if one.wants_input}
 
-    async def take(self, fetched: Fetched) -> None:
-        if self.active and fetched.address in self.partitions:
-            await self.partitions[fetched.address].take(fetched)
+    def taker(self, fetched: Fetched) -> Partition | None:
+        partition = self.partitions.get(fetched.address)
+        return partition if self.active and partition and partition.can_take(fetched) else None
 
     async def load(self, assigned: Collection[Address], tables: Collection[Address]) -> None:
         """State in memory is kept if its checkpoint is still the committed one."""
@@ -103,11 +103,28 @@ class Assignment:
 
     def _forget(self, addresses: Iterable[Address]) -> None:
         for address in addresses:
-            partition = self.partitions.pop(address)
-            if isinstance(partition, StagePartition):
-                self._cluster.table(partition.table.topic).loaded.discard(address.partition)
+            del self.partitions[address]
 
     def _summary(self) -> str:
         numbers = sorted({one.address.partition for one in self.stages()})
         assets = len(set().union(*(one.assets() for one in self.stages())))
         return f"partitions {numbers}, {assets} assets and {len(self.inputs())} input partitions"
+
+
+class AssetStates(Mapping[str, object]):
+    """What a table shows: the present states of the assets that this worker has, in that table's stage."""
+
+    def __init__(self, assignment: Assignment, table: str) -> None:
+        self._assignment, self._table = assignment, table
+
+    def __getitem__(self, asset: str) -> object:
+        for partition in self._assignment.stages(self._table):
+            if (state := partition.stage.state_of(asset)) is not None:
+                return state
+        raise KeyError(asset)
+
+    def __iter__(self) -> Iterator[str]:
+        return (asset for one in self._assignment.stages(self._table) for asset in sorted(one.assets()))
+
+    def __len__(self) -> int:
+        return sum(len(one.assets()) for one in self._assignment.stages(self._table))

@@ -13,41 +13,32 @@ After a crash the partition resumes from the last step 3, and gives the same res
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Iterable, Iterator
+from typing import Generic, TypeVar
 
-from driftwarden.agents.cluster import Address, Bookmark, Fetched, Outgoing
-from driftwarden.agents.partitions import Partition, Site, delivered
+from driftwarden.agents.cluster import Address, Bookmark, Fetched
+from driftwarden.agents.partitions import Partition, delivered
 from driftwarden.agents.snapshots import INBOX, Snapshots
+from driftwarden.agents.turns import Arrival, Site
 from driftwarden.errors import StateError
-from driftwarden.schemas.outputs import Alert, Diagnosis, Reject, Status
-from driftwarden.schemas.records import FLEET, Output, Record
+from driftwarden.schemas.records import FLEET
 from driftwarden.schemas.state import pack, unpack
-from driftwarden.stages.relay import Inbox, Outbox, unseal
+from driftwarden.stages.relay import Inbox, unseal
 from driftwarden.stages.stage import Stage
 
+S = TypeVar("S", bound=Stage)
 _MOST_BYTES_IN_FLIGHT = 8 << 20
 _LONGEST_STALL = 0.01
 _RELEARN = "let the assets concerned learn their baselines again"
 
 
-class StagePartition(Partition):
-    def __init__(
-        self,
-        site: Site,
-        address: Address,
-        table: Address,
-        stage: Stage,
-        is_replay: Callable[[str], bool] | None = None,
-    ) -> None:
-        """Only the last stage, which is the one given `is_replay`, publishes more than rejects."""
+class StagePartition(Partition, Generic[S]):
+    def __init__(self, site: Site, address: Address, table: str, stage: S) -> None:
         super().__init__(site, address)
-        self.table, self.stage = table, stage
-        self._is_replay = is_replay
-        self._published = (Alert, Diagnosis, Status, Reject) if is_replay else (Reject,)
+        self.table, self.stage = Address(table, address.partition), stage
         self._inbox = Inbox()
         self._snapshots = Snapshots({})
         self._changed: set[str] = set()
-        self._turn = asyncio.Lock()
         self._saving = False
         self._yielded = 0.0
 
@@ -94,48 +85,23 @@ class StagePartition(Partition):
                 self._snapshots.forget(key)
             await self._let_others_run()
 
-    async def take(self, fetched: Fetched) -> None:
-        if self._saving or fetched.start != self.offset:
-            return
-        async with self._turn:
-            self.offset = fetched.end  # if this turn fails, `flush` stays behind, and no checkpoint follows
-            site, outbox, outputs, oldest = self.site, Outbox(str(self.address), self.epoch), [], 0
-            for message in fetched.messages:
-                records, since = self._receive(message.offset, message.value)
-                if not records:
-                    continue
-                # One call for each message, so that the results have the same positions every time.
-                results = self.stage.process(records)
-                outputs += [self._output(one) for one in results if isinstance(one, self._published)]
-                onward = [one for one in results if not isinstance(one, self._published)]
-                outbox.add_results(onward, message.offset, self.address.partition, site.partitions)
-                oldest = oldest or since
-                if self._is_replay:
-                    site.metrics.count_latency(since)
-                else:
-                    site.metrics.count_input(records)
-            log = site.topics.diagnosis_log
-            await self._send([*(Outgoing(log, value, to) for to, value in outbox.messages(oldest)), *outputs])
-
-    def _receive(self, offset: int, value: bytes | None) -> tuple[list[Record], int]:
-        try:
-            if value is not None:
-                envelope = unseal(value)
-                return self._inbox.receive(envelope), envelope.since
-        except StateError as error:
-            self._lose(f"the message at offset {offset} cannot be read ({error})", "skip it")
-        return [], 0
-
-    def _output(self, record: Output) -> Outgoing:
-        return self.site.output(
-            record, bool(self._is_replay and record.asset and self._is_replay(record.asset))
-        )
+    def arrivals(self, fetched: Fetched) -> Iterator[Arrival]:
+        for message in fetched.messages:
+            if message.value is None:
+                continue
+            try:
+                records = self._inbox.receive(envelope := unseal(message.value))
+            except StateError as error:
+                self._lose(f"the message at offset {message.offset} cannot be read ({error})", "skip it")
+                continue
+            if records:
+                yield Arrival(message.offset, records, envelope.since)
 
     async def checkpoint(self) -> None:
         """After any exception, `Fenced` included, the partition must be dropped and loaded again."""
         cluster = self.site.cluster
         self._saving = True
-        async with self._turn:
+        async with self._busy:
             if await self.flush() != self.offset:
                 raise RuntimeError(f"{self.address} failed in the middle of a turn")
             offset = self.offset

@@ -3,57 +3,74 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Collection, Mapping
+from collections.abc import Awaitable, Collection, Mapping
 from concurrent.futures import Future
-from contextlib import closing
-from typing import Any, TypeVar
+from typing import Any
 
 import confluent_kafka
-from aiokafka.errors import InvalidSessionTimeoutError, KafkaError, KafkaTimeoutError
 from confluent_kafka import KafkaException, TopicCollection, TopicPartition
 
 from driftwarden.agents.cluster import Address, Bookmark, Outgoing
-from driftwarden.agents.driver import App, Table
+from driftwarden.agents.driver import App
 from driftwarden.agents.partitions import refused
-from driftwarden.connectors.kafka.clients import client_config, connect
+from driftwarden.connectors.kafka.clients import connect
 from driftwarden.connectors.kafka.settings import KafkaSettings
 from driftwarden.connectors.kafka.topics import Topics
 from driftwarden.errors import UserError
 
-T = TypeVar("T")
 log = logging.getLogger(__name__)
 
 
 class LiveCluster:
     def __init__(self, kafka: KafkaSettings, app: App) -> None:
-        self._kafka, self._app = kafka, app
+        self._app, self._consumer = app, app.consumer
+        self._copies = Address(Topics(kafka.namespace).bookmarks, 0)
         self._admin = connect(kafka)
         self._may_purge = True
         self._bounds: dict[Address, tuple[int, int]] = {}
         self.generation = -1  # of the group, when it gave this worker its partitions
 
-    def table(self, topic: str) -> Table:
-        return self._app.tables[topic]
-
     async def send(self, message: Outgoing) -> Awaitable[object]:
         topic, value, partition, key, headers = message
         try:
-            return await self._app.producer.client.send(topic, value, key, partition, None, headers)
-        except KafkaError as error:
-            raise refused(topic, error) from error
+            return await self._app.producer.send(topic, key, value, partition, None, headers)
+        except Exception as error:
+            raise refused(topic, error.__cause__ or error) from error
 
     def store(self, table: Address, key: str, value: bytes | None) -> Awaitable[object]:
-        return self.table(table.topic).send_changelog(table.partition, key.encode(), value)
+        return self._app.tables[table.topic].send_changelog(table.partition, key.encode(), value)
 
     async def read_table(self, table: Address) -> Mapping[str, bytes]:
-        return await self.table(table.topic).read(table, *await self.bounds(table))
+        """Each key's last value in a compacted partition, up to where it ended in the last survey."""
+        entries: dict[str, bytes] = {}
+        offset, end = await self.bounds(table)
+        while offset < end:
+            fetches, _ = await self._consumer.in_thread(self._consumer.member.fetcher.fetch({table: offset}))
+            if not fetches:
+                await asyncio.sleep(0.05)
+            for fetched in fetches:
+                offset = fetched.end
+                for message in fetched.messages:
+                    key = (message.key or b"").decode(errors="replace")
+                    if message.value is None:
+                        entries.pop(key, None)
+                    else:
+                        entries[key] = message.value
+        return entries
 
     async def commit(self, bookmarks: Mapping[Address, Bookmark]) -> None:
-        await self._app.consumer.commit_bookmarks(bookmarks, self.generation)
+        await self._consumer.in_thread(self._consumer.member.commit_in(self.generation, bookmarks))
 
     def in_generation(self) -> bool:
         """False if a commit is sure to be refused."""
-        return self.generation == self._app.consumer.generation
+        return self.generation == self._consumer.member.generation
+
+    async def check_group(self) -> None:
+        if member := self._consumer.thread.member:
+            await self._consumer.in_thread(member.check())
+
+    async def leave_group(self) -> None:
+        await self._consumer.in_thread(self._consumer.member.leave())
 
     async def survey(self, addresses: Collection[Address]) -> None:
         """Asks once for the bounds of many partitions."""
@@ -64,7 +81,7 @@ class LiveCluster:
         return self._bounds[address]
 
     async def offsets(self, addresses: Collection[Address], first: bool = False) -> dict[Address, int]:
-        return await _patiently(lambda: self._app.consumer.offsets(addresses, first))
+        return await self._consumer.in_thread(self._consumer.member.offsets(addresses, first))
 
     def purge(self, address: Address, offset: int) -> None:
         def report(outcome: Future[Any]) -> None:
@@ -81,30 +98,13 @@ class LiveCluster:
 
     async def bookmarks(self, addresses: Collection[Address]) -> dict[Address, Bookmark | None]:
         """The group's own, or where it has none their copies."""
-        found = await self._app.consumer.bookmarks(addresses)
+        found = await self._consumer.in_thread(self._consumer.member.bookmarks(addresses))
         if not all(map(found.get, addresses)):
-            topic = Address(Topics(self._kafka.namespace).bookmarks, 0)
-            copies = await asyncio.to_thread(self._read_copies, topic)
+            await self.survey([self._copies])
+            copies = await self.read_table(self._copies)
             for address in addresses:
-                found[address] = found.get(address) or Bookmark.decode(copies.get(str(address).encode(), b""))
+                found[address] = found.get(address) or Bookmark.decode(copies.get(str(address), b""))
         return found
-
-    def _read_copies(self, address: Address) -> dict[bytes | None, bytes]:
-        options = {"group.id": self._app.conf.id, "enable.auto.commit": False, "enable.partition.eof": True}
-        copies: dict[bytes | None, bytes] = {}
-        config = client_config(self._kafka) | options | {"fetch.wait.max.ms": 10}
-        with closing(confluent_kafka.Consumer(config)) as consumer:
-            consumer.assign([TopicPartition(*address, confluent_kafka.OFFSET_BEGINNING)])
-            while True:
-                message = consumer.poll(1)
-                if message is None:
-                    continue
-                if not (error := message.error()):
-                    copies[message.key()] = message.value() or b""
-                elif error.code() == confluent_kafka.KafkaError._PARTITION_EOF:
-                    return copies
-                else:
-                    raise UserError(f"cannot read {address.topic}: {error.str()}")
 
     def describe_all(self, topics: Collection[str]) -> dict[str, tuple[str, int]]:
         """Waits for topics so new that not every broker knows them."""
@@ -130,26 +130,3 @@ class LiveCluster:
                 if failure.args[0].code() == confluent_kafka.KafkaError.UNKNOWN_TOPIC_OR_PART:
                     described[name] = None
         return described
-
-
-def explained(error: BaseException) -> BaseException:
-    """What Kafka refuses is the operator's to fix, and needs no traceback."""
-    if isinstance(error, InvalidSessionTimeoutError):
-        return UserError(
-            "the cluster does not allow this worker.session_timeout: see its group.min.session.timeout.ms"
-        )
-    if isinstance(error, KafkaError):
-        advice = "`driftwarden topics` prints the topics and access rights that a worker needs"
-        return UserError(f"Kafka answered {error}: {advice}")
-    return error
-
-
-async def _patiently(ask: Callable[[], Awaitable[T]]) -> T:
-    """Asks again until the cluster answers. The watchdog ends a wait that is too long."""
-    while True:
-        try:
-            return await ask()
-        except KafkaError as error:
-            if not (error.retriable or isinstance(error, KafkaTimeoutError)):
-                raise
-        await asyncio.sleep(0.5)

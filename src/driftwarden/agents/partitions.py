@@ -4,48 +4,16 @@ import asyncio
 import logging
 import secrets
 import time
-from collections.abc import Awaitable, Callable, Iterable, Mapping
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import AsyncIterator, Awaitable, Iterable
+from contextlib import asynccontextmanager
 
 from driftwarden.agents.cluster import Address, Bookmark, Cluster, Fetched, Outgoing
-from driftwarden.agents.metrics import Metrics
-from driftwarden.connectors.kafka.topics import Topics
+from driftwarden.agents.turns import Site, Turn
 from driftwarden.errors import StateError, UserError
-from driftwarden.schemas.gateways.messages import REPLAY_HEADER
-from driftwarden.schemas.outputs import Alert, Diagnosis, Status
-from driftwarden.schemas.records import Output
-from driftwarden.stages.ingest import Ingest, RegistryUnavailable
-from driftwarden.stages.relay import Outbox, partition_of
+from driftwarden.stages.ingest import Ingest
 
 log = logging.getLogger(__name__)
 _REGISTRY_PAUSE = 5
-
-
-@dataclass(frozen=True)
-class Site:
-    """What all partitions of a worker share."""
-
-    cluster: Cluster
-    topics: Topics
-    topic_ids: Mapping[str, str]
-    partitions: int  # of each internal topic
-    metrics: Metrics
-    encode: Callable[[Output], bytes]
-    accept_loss: bool = False
-
-    @property
-    def layout(self) -> str:
-        return f"{self.partitions} partitions and id {self.topic_ids[self.topics.drift_log]}"
-
-    def output(self, record: Output, replay: bool = False) -> Outgoing:
-        topics = self.topics
-        topic = {Alert: topics.alerts, Diagnosis: topics.diagnoses, Status: topics.status}.get(
-            type(record), topics.rejects
-        )
-        self.metrics.count_output(record)
-        key = record.asset.encode() if record.asset else None
-        return Outgoing(topic, self.encode(record), None, key, [REPLAY_HEADER] if replay else None)
 
 
 class Partition:
@@ -56,6 +24,7 @@ class Partition:
         self.unsaved_since: float | None = None
         self.epoch = site.topic_ids[address.topic]
         self._sent: tuple[int, list[tuple[str, Awaitable[object]]]] = (0, [])
+        self._busy = asyncio.Lock()
         self._copied: Bookmark | None = None
         self._lost_something = False
 
@@ -69,8 +38,21 @@ class Partition:
     async def load(self, bookmark: Bookmark | None) -> None:
         raise NotImplementedError
 
-    async def take(self, fetched: Fetched) -> None:
-        raise NotImplementedError
+    def can_take(self, fetched: Fetched) -> bool:
+        return self.wants_input and fetched.start == self.offset
+
+    @asynccontextmanager
+    async def turn(self, fetched: Fetched, onward: str) -> AsyncIterator[Turn]:
+        """Nothing is sent before the last turn's results are safe. If one of those failed and a later
+        one arrived, the receiver's mark would pass it, and drop it when it is sent again.
+        """
+        async with self._busy:
+            self.offset = fetched.end  # if this turn fails, `flush` stays behind, and no checkpoint follows
+            yield (turn := Turn(self.site, self.address, self.epoch))
+            messages = turn.messages(onward)
+            self.unsaved_since = self.unsaved_since or time.monotonic()
+            await self.flush()
+            self._sent = self.offset, [(one.topic, await self.site.cluster.send(one)) for one in messages]
 
     async def flush(self) -> int:
         """Waits for the broker to have all results so far. Returns the offset that they reach."""
@@ -85,14 +67,6 @@ class Partition:
             copy = Outgoing(topic, bookmark.encode().encode(), 0, str(self.address).encode())
             await delivered([(topic, await self.site.cluster.send(copy))])
             self._copied = bookmark
-
-    async def _send(self, messages: Iterable[Outgoing]) -> None:
-        """Nothing is sent before the last turn's results are safe. If one of those failed and a later
-        one arrived, the receiver's mark would pass it, and drop it when it is sent again.
-        """
-        self.unsaved_since = self.unsaved_since or time.monotonic()
-        await self.flush()
-        self._sent = self.offset, [(one.topic, await self.site.cluster.send(one)) for one in messages]
 
     async def _resume(self, bookmark: Bookmark | None) -> None:
         """Starts at the bookmark if Kafka still has all that follows it, or without one at the beginning."""
@@ -132,10 +106,10 @@ class Partition:
 class InputPartition(Partition):
     """Of a sensor, label or command topic. Its only state is the offset."""
 
-    def __init__(self, site: Site, address: Address, ingest: Ingest) -> None:
+    def __init__(self, site: Site, address: Address, stage: Ingest) -> None:
         super().__init__(site, address)
-        self._ingest = ingest
-        self._paused_until = 0.0
+        self.stage = stage
+        self._paused_until, self._paused_at = 0.0, -1
 
     @property
     def wants_input(self) -> bool:
@@ -147,24 +121,10 @@ class InputPartition(Partition):
             self._start_new_epoch()
             await commit_inputs(self.site.cluster, [self])
 
-    async def take(self, fetched: Fetched) -> None:
-        if fetched.start != self.offset:
-            return
-        site, route = self.site, partial(partition_of, partitions=self.site.partitions)
-        try:
-            batches, rejects = self._ingest.process(*self.address, fetched.messages, route)
-        except RegistryUnavailable as error:
-            if not self._paused_until:
-                log.warning("%s waits for the schema registry: %s", self.address, error)
-            self._paused_until = time.monotonic() + _REGISTRY_PAUSE
-            return
-        self.offset, self._paused_until = fetched.end, 0
-        outbox = Outbox(str(self.address), self.epoch)
-        for partition, batch in batches:
-            outbox.add(partition, batch.records, batch.positions)
-        since = fetched.messages[0].timestamp if fetched.messages else 0
-        onward = [Outgoing(site.topics.drift_log, value, to) for to, value in outbox.messages(since or 0)]
-        await self._send([*onward, *map(site.output, rejects)])
+    def wait_for_registry(self, error: Exception) -> None:
+        if self._paused_at != self.offset:
+            log.warning("%s waits for the schema registry: %s", self.address, error)
+        self._paused_until, self._paused_at = time.monotonic() + _REGISTRY_PAUSE, self.offset
 
     async def next_bookmark(self) -> Bookmark:
         return self._bookmark_at(await self.flush())
@@ -188,7 +148,7 @@ async def delivered(receipts: Iterable[tuple[str, Awaitable[object]]]) -> None:
             raise refused(topic, error) from error
 
 
-def refused(topic: str, error: Exception) -> UserError:
+def refused(topic: str, error: BaseException) -> UserError:
     return UserError(
         f"Kafka refused a message for {topic} ({error}). Nothing is lost: compare the topic's settings and "
         "access rights with `driftwarden topics`, then start the worker again"

@@ -7,7 +7,8 @@ from driftwarden.agents.assignment import Assignment
 from driftwarden.agents.cluster import Address, Outgoing
 from driftwarden.agents.health import Health
 from driftwarden.agents.live_cluster import LiveCluster
-from driftwarden.agents.partitions import Site, delivered
+from driftwarden.agents.partitions import delivered
+from driftwarden.agents.turns import Site
 from driftwarden.schemas.records import Batch, Tick
 from driftwarden.stages.relay import seal
 

@@ -9,14 +9,16 @@ from contextlib import suppress
 from typing import Any
 
 from driftwarden.agents.app import build_app
-from driftwarden.agents.assignment import Assignment
+from driftwarden.agents.assignment import AssetStates, Assignment
 from driftwarden.agents.checkpoints import StagePartition
-from driftwarden.agents.cluster import Address
+from driftwarden.agents.cluster import Address, Fetched
+from driftwarden.agents.driver import explained
 from driftwarden.agents.health import Health
-from driftwarden.agents.live_cluster import LiveCluster, explained
+from driftwarden.agents.live_cluster import LiveCluster
 from driftwarden.agents.metrics import Metrics
-from driftwarden.agents.partitions import InputPartition, Partition, Site, loss, out_of_range
+from driftwarden.agents.partitions import InputPartition, Partition, loss, out_of_range
 from driftwarden.agents.ticks import Clock
+from driftwarden.agents.turns import Site
 from driftwarden.connectors.kafka.registry import output_encoder
 from driftwarden.connectors.kafka.settings import KafkaSettings
 from driftwarden.connectors.kafka.topics import Topics
@@ -54,10 +56,10 @@ class Worker:
         self._loader: asyncio.Task[None] | None = None
         self._stopping = asyncio.Event()
 
-        self._app = build_app(kafka, settings, ingest.topics, self, lambda one: self._assignment.take(one))
-        self._app.on_partitions_assigned.connect(self._assigned)
-        self._app.on_partitions_revoked.connect(self._revoked)
-        self._cluster = LiveCluster(kafka, self._app)
+        self.app = build_app(kafka, settings, ingest.topics, self)
+        self.app.on_partitions_assigned.connect(self._assigned)
+        self.app.on_partitions_revoked.connect(self._revoked)
+        self._cluster = LiveCluster(kafka, self.app)
         self._described = self._cluster.describe_all([*ingest.topics, *self._topics.internal])
         ids = {topic: id for topic, (id, _) in self._described.items()}
         count = self._described[self._topics.drift_log][1]
@@ -65,6 +67,8 @@ class Worker:
             self._cluster, self._topics, ids, count, metrics, output_encoder(kafka), accept_loss
         )
         self._assignment: Assignment = Assignment(self._cluster, self._partition, health)
+        for name, table in self.app.tables.items():
+            table.show(AssetStates(self._assignment, name))
         self._clock = Clock(self._site, self._cluster, self._assignment, health)
         self._copied = 0.0
 
@@ -72,7 +76,7 @@ class Worker:
         """Returns after SIGTERM or SIGINT, with everything saved. Raises what stopped it otherwise."""
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, self._ask_to_stop)
-        self._spawn(self._app.start())
+        self._spawn(self.app.start())
         self._spawn(self._every(self._settings.tick_every / SECOND, self._tick))
         self._spawn(self._every(min(1, self._settings.checkpoint_every / SECOND / 4), self._checkpoint))
         self._spawn(self._every(1, self._watch_group))
@@ -83,7 +87,7 @@ class Worker:
         for task in self._tasks:
             task.cancel()
         with suppress(Exception):
-            await asyncio.wait_for(self._app.consumer.leave(), 5)
+            await asyncio.wait_for(self._cluster.leave_group(), 5)
         if self._outcome.done():
             raise explained(self._outcome.result())
 
@@ -95,6 +99,9 @@ class Worker:
     def wanted(self) -> dict[Address, int]:
         self._health.progress("processing")
         return self._assignment.wanted()
+
+    def taker(self, fetched: Fetched) -> Partition | None:
+        return self._assignment.taker(fetched)
 
     async def flush(self) -> None:
         for partition in list(self._assignment.partitions.values()):
@@ -114,23 +121,21 @@ class Worker:
     def _partition(self, address: Address) -> Partition:
         topics, site = self._topics, self._site
         if address.topic == topics.drift_log:
-            table = Address(topics.drift_state, address.partition)
-            return StagePartition(site, address, table, DriftStage(*self._stage_arguments))
+            return StagePartition(site, address, topics.drift_state, DriftStage(*self._stage_arguments))
         if address.topic == topics.diagnosis_log:
-            table = Address(topics.diagnosis_state, address.partition)
             stage = DiagnosisStage(*self._stage_arguments, live=True)
-            return StagePartition(site, address, table, stage, stage.is_replay)
+            return StagePartition(site, address, topics.diagnosis_state, stage)
         return InputPartition(site, address, self._ingest)
 
     async def _assigned(self, _app: object, /, *arguments: Any, **_: Any) -> None:
         if not (self._stopping.is_set() or self._outcome.done()):
-            self._cluster.generation = self._app.consumer_generation_id
+            self._cluster.generation = self.app.consumer_generation_id
             addresses = {Address(*one) for one in arguments[0]}
             tables = {address for address in addresses if address.topic in self._topics.states}
             self._loader = self._spawn(self._assignment.load(addresses - tables, tables))
 
     async def _revoked(self, *_: object, **__: object) -> None:
-        self._app.consumer.stop_flow()
+        self.app.consumer.stop_flow()
         if self._loader:
             self._loader.cancel()
         if not self._outcome.done():
@@ -157,13 +162,11 @@ class Worker:
         )
         self._copied = time.monotonic() if copy else self._copied
         await assignment.commit_inputs(copy)
-        drift = assignment.stages(self._topics.drift_log)
-        stages = [one.stage for one in assignment.stages()]
+        drift = assignment.stages(self._topics.drift_state)
+        diagnosis = assignment.stages(self._topics.diagnosis_state)
         metrics.partitions.set(len(drift))
         metrics.assets.set(sum(len(one.assets()) for one in drift))
-        metrics.open_episodes.set(
-            sum(one.open_episodes() for one in stages if isinstance(one, DiagnosisStage))
-        )
+        metrics.open_episodes.set(sum(one.stage.open_episodes() for one in diagnosis))
 
     async def _checkpoint(self) -> None:
         await self._assignment.checkpoint_older_than(self._settings.checkpoint_every / SECOND)
@@ -171,7 +174,7 @@ class Worker:
     async def _watch_group(self) -> None:
         ages = [one.unsaved_seconds() for one in self._assignment.partitions.values()]
         self._site.metrics.checkpoint_age.set(max(ages, default=0))
-        await self._app.consumer.check_group()
+        await self._cluster.check_group()
 
     async def _watch_topics(self) -> None:
         """A topic that is made anew starts its offsets again, and its messages would pass for repeats."""

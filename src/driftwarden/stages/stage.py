@@ -22,3 +22,6 @@ class Stage(Protocol):
 
     def restore(self, key: str, blob: bytes) -> None:
         """Raises `StateError` if the state is damaged, or cannot go on under the present settings."""
+
+    def state_of(self, asset: str) -> object | None:
+        """The present state of a known asset, for reading only."""
