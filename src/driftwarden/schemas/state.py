@@ -73,18 +73,6 @@ def unpack(kind: str, blob: bytes, structure: Any = State) -> Any:
     return from_state(structure, state)
 
 
-def checked(array: object, dtype: Any, *shape: int | None) -> np.ndarray:
-    """A restored array, if it has this type and shape (None is any length). Kernels check neither."""
-    if (
-        not isinstance(array, np.ndarray)
-        or array.dtype != np.dtype(dtype)
-        or array.ndim != len(shape)
-        or any(wanted not in (None, length) for wanted, length in zip(shape, array.shape, strict=True))
-    ):
-        raise StateError(f"the saved state is damaged: expected an array of {np.dtype(dtype)}, shape {shape}")
-    return array.view(dtype)
-
-
 def _dtype(descr: Any) -> np.dtype:
     dtype = descr_to_dtype(descr)
     if dtype.hasobject:
