@@ -24,13 +24,13 @@ def fit_healthy(
     tag that never changes.
     """
     clean = without_glitches(rows)
-    tags, varies = _describe(clean, constant_scale)
-    levels = _filled((clean - tags["centre"]) / tags["scale"] * varies)
+    tags, varies = describe(clean, constant_scale)
+    levels = filled((clean - tags["centre"]) / tags["scale"] * varies)
     tags["span"] = np.where(slow_variance(levels) > _WANDERING, _SPAN, np.inf)
     varies &= (np.diff(levels, axis=0) != 0).sum(axis=0) >= _FEWEST_CHANGES
     levels *= varies
     groups, slots = group_shape(len(tags))
-    order = _related_order(levels) if groups > 1 else np.arange(len(tags))
+    order = related_order(levels) if groups > 1 else np.arange(len(tags))
     tags["group"][order], tags["slot"][order] = np.divmod(np.arange(len(tags)), slots)
 
     edges = np.linspace(0, len(rows), _FOLDS + 1).astype(int)
@@ -80,7 +80,7 @@ def slow_variance(series: np.ndarray) -> np.ndarray:
     return 2 / (1 + (halves / 4) ** 2) @ (waves.astype(series.dtype) @ series / len(series)) ** 2
 
 
-def _describe(clean: np.ndarray, constant_scale: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
+def describe(clean: np.ndarray, constant_scale: np.ndarray | float) -> tuple[np.ndarray, np.ndarray]:
     """Each tag's own figures, and whether it varies."""
     tags = np.zeros(clean.shape[1], TAG)
     known = np.isfinite(clean)
@@ -117,14 +117,14 @@ def _robust_rms(values: np.ndarray, used: np.ndarray) -> np.ndarray:
     return np.sqrt(mean)
 
 
-def _filled(levels: np.ndarray) -> np.ndarray:
+def filled(levels: np.ndarray) -> np.ndarray:
     for j in np.flatnonzero(np.isnan(levels).any(axis=0)):
         known = np.flatnonzero(np.isfinite(levels[:, j]))
         levels[:, j] = np.interp(np.arange(len(levels)), known, levels[known, j]) if len(known) else 0
     return levels
 
 
-def _related_order(levels: np.ndarray) -> np.ndarray:
+def related_order(levels: np.ndarray) -> np.ndarray:
     """The tags in the order of a maximum spanning tree of correlations, so that related tags are near."""
     sample = levels[:: -(-len(levels) // 2000)].astype(np.float32)
     related = np.abs(sample.T @ sample)

@@ -98,15 +98,15 @@ def smooth(average: float, value: float, rate: float) -> float:
 @kernel(_nrt=False)
 def step(model: HealthyModel, memory: Memory, row: np.ndarray, follows: bool) -> None:
     """Reads a row into `memory.readings`. `follows` is False on a stream's first row and after a gap."""
-    read(model, memory, row)
+    read(model.tags, memory.readings, row)
     predict(model, memory, follows)
 
 
 @kernel(_nrt=False)
-def read(model: HealthyModel, memory: Memory, row: np.ndarray) -> None:
+def read(tags: np.ndarray, readings: np.ndarray, row: np.ndarray) -> None:
     """The first half of `step`: each reading's kind and level. A lone spike counts as MISSING."""
     for j in range(len(row)):
-        tag, reading, value = model.tags[j], memory.readings[j], row[j]
+        tag, reading, value = tags[j], readings[j], row[j]
         reading.kind, reading.level, reading.residual = MISSING, np.nan, np.nan
         if not (abs(value) < HUGE and np.isfinite(tag.centre)):
             continue
@@ -159,7 +159,7 @@ def disregard(memory: Memory) -> None:
 
 
 @kernel(_nrt=False, fastmath={"reassoc", "contract"})
-def _multiply(weights: np.ndarray, levels: np.ndarray, sums: np.ndarray, count: int) -> None:
+def multiply(weights: np.ndarray, levels: np.ndarray, sums: np.ndarray, count: int) -> None:
     """The first `count` of weights @ levels. Four at a time share the loads; the last four may overlap."""
     for start in range(0, count, 4):
         a = b = c = d = np.float32(0)
@@ -180,7 +180,7 @@ def _explain(weights: np.ndarray, inputs: np.ndarray, group: int) -> None:
     size, unknown = inputs.shape[2], False
     for k in range(size):
         unknown |= inputs[group, 1, k] != 0
-    _multiply(weights[group], inputs[group, 0], inputs[group, 2], size if unknown else size // 2)
+    multiply(weights[group], inputs[group, 0], inputs[group, 2], size if unknown else size // 2)
     for _ in range(_SWEEPS * unknown):
         moved = False
         for k in range(size):

@@ -4,13 +4,14 @@ from typing import Annotated, NamedTuple
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
 
-from driftwarden.models.cdmp.accepted import Accepted, band
-from driftwarden.models.cdmp.evidence import LEVEL
+from driftwarden.models.cdmp.evidence import Limits
+from driftwarden.models.cdmp.expectation import Regions
+from driftwarden.models.cdmp.inputs import Layout
+from driftwarden.models.residuals import HealthyModel
 from driftwarden.schemas.stored import Array, require, stored
 
-QUICKEST_TRANSIT = 8  # rows that any change of mode needs, while the new mode's views settle
+Name = str | int
 
 
 @stored()
@@ -20,6 +21,7 @@ class Options(Struct, frozen=True):
     false_alarm_every: int
     false_alarm_rows: int
     fuzzy: bool
+    conditions: tuple[Name, ...]
 
 
 @stored()
@@ -29,7 +31,7 @@ class Chart(NamedTuple):
     centre: Annotated[np.ndarray, Array(float, None)]
     axes: Annotated[np.ndarray, Array(float, "centre", 2)]  # in the plant's units
     points: Annotated[np.ndarray, Array(np.float32, None, 2)]
-    modes: Annotated[np.ndarray, Array(np.int8, "points")]
+    regions: Annotated[np.ndarray, Array(np.int8, "points")]
 
     def project(self, rows: np.ndarray) -> np.ndarray:
         offsets = rows - self.centre
@@ -38,29 +40,30 @@ class Chart(NamedTuple):
 
 @stored()
 class Baseline(Struct, frozen=True):
-    accepted: Accepted
-    modes: int  # the first so many concepts were fitted, and `accept` added the others
-    tags: tuple[str | int, ...]
-    # For each tag, the lowest and highest value that the healthy rows' own moves between modes allow, or NaN.
-    passed: Annotated[np.ndarray, Array(float, "tags", 2)]
-    transit: int  # rows that a move between modes may take
+    regions: Regions
+    steps: HealthyModel  # of the symptoms' LEVEL, for their STEP
+    limits: Limits
+    layout: Layout
+    tags: tuple[Name, ...]
+    span_rows: int  # rows in the time that the healthy ones span
     gap: int  # a longer step in time breaks the sequence
-    budget_rows: float  # to one false alarm
+    familiar: float  # conditions are new beyond this squared distance from every region
     options: Options
     chart: Chart
     notes: tuple[str, ...]
 
     def check(self) -> None:
-        concepts, n_tags = self.accepted.tags.shape
-        require(n_tags == len(self.tags) == len(self.chart.centre), "the baseline does not fit its tags")
-        require(0 < self.modes <= concepts, "the baseline lacks a mode")
+        layout, columns = self.layout, self.layout.sources["column"]
+        symptoms = len(layout.tags) - layout.conditions
+        require(self.regions.slopes.shape[1:] == (layout.given, symptoms), "the regions do not fit the tags")
+        require(
+            len(self.steps.tags) == len(self.limits.reliance) == symptoms, "the limits do not fit the tags"
+        )
+        known = ((columns >= 0) & (columns < len(self.tags))).all() and len(self.chart.centre) == len(
+            self.tags
+        )
+        require(known, "the baseline does not fit its tags")
 
-    def with_concepts(self, accepted: Accepted) -> "Baseline":
-        transit = max(self.transit, QUICKEST_TRANSIT) if len(accepted.tags) > 1 else self.transit
-        return replace(self, accepted=accepted, transit=transit)
-
-    def corridor(self) -> np.ndarray:
-        """Tags x 2: the lowest and highest value that a move between the concepts can pass through."""
-        limits = self.accepted.limits
-        low, high = band(self.accepted, np.maximum(limits["far"], limits["limits"][..., LEVEL]))
-        return np.stack([np.fmin(low, self.passed[:, 0]), np.fmax(high, self.passed[:, 1])], axis=1)
+    @property
+    def symptoms(self) -> list[Name]:
+        return [self.tags[column] for column in self.layout.sources["column"][self.layout.symptoms]]

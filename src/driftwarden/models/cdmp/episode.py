@@ -1,4 +1,8 @@
-"""Follows one drift episode: raises it, types it, notices when it moves to another concept, and clears it."""
+"""Follows one drift episode: raises it, types it, tells its news, and clears it.
+
+News is a tag that goes wrong, turns round or grows markedly. Updates that come close together wait ever
+longer, so a plant that rings does not chatter.
+"""
 
 from dataclasses import replace
 from typing import Annotated
@@ -6,131 +10,155 @@ from typing import Annotated
 import numpy as np
 from msgspec import Struct
 
-from driftwarden.models.cdmp.baseline import Baseline
-from driftwarden.models.cdmp.change import Change, is_steady, time_of
 from driftwarden.models.cdmp.concepts import ConceptPool, likeness, new_pool, unsigned
-from driftwarden.models.cdmp.events import DriftEvent, InvolvedTag
-from driftwarden.models.cdmp.history import History
-from driftwarden.models.cdmp.pace import abruptness
-from driftwarden.models.cdmp.watch import ESTABLISHED, is_blind
+from driftwarden.models.cdmp.events import DriftEvent
+from driftwarden.models.cdmp.evidence import FADED
+from driftwarden.models.cdmp.expectation import FIT, LEVEL
+from driftwarden.models.cdmp.history import CELL_ENERGY, CELL_FIT, CELL_LEVEL
+from driftwarden.models.cdmp.onset import fit_rise
+from driftwarden.models.cdmp.symptoms import Symptoms
+from driftwarden.models.cdmp.watch import ESTABLISHED, Loop, open_course
 from driftwarden.schemas.outputs import DriftType
-from driftwarden.schemas.stored import Array, stored
+from driftwarden.schemas.stored import Array, require, stored
 
-_FIRST_REVIEW, _REVIEW_EVERY = 40, 96  # rows
-_STRETCH = 24
+GROWTH = 3.0  # of a tag's score, to be news
+REVIEW_EVERY = 96  # rows
+_FIRST_REVIEW = 40
 _TYPING_REVIEWS = 3
-_THOROUGH = 8  # one review in so many is made even if nothing seems to change
-_QUIET = 256  # rows between updates that only name other tags; doubles with each
-_CLEAR, _UNMISTAKABLE = 1.5, 3.0  # sizes of a drift, in limits
+_PAUSE = 24  # rows: the least between two updates
+_MOST_TAGS = 5
 _DOUBT = 0.02  # how much better the other type must fit to replace the one given
-POOL = 16
+_SIGNATURE_ROWS = 128
+_POOL = 16
+_WAYS = {"up": 1, "down": -1, "unsteady": 0}
 
 
 @stored()
 class DriftEpisode(Struct):
     pool: ConceptPool
-    signature: Annotated[np.ndarray, Array(float, 3, None)]  # at the last review
-    latest: DriftEvent | None = None  # the open episode as last reported. Nothing else says that one is open
-    raised: int = 0
+    ways: Annotated[np.ndarray, Array(np.int8, None)]  # for each symptom, its direction as last told
+    latest: DriftEvent | None = None  # the open episode as last reported
+    raised: int = 0  # or the row at which it moved to another concept
     earliest: int = 0  # no later onset is before this row
     reviews: int = 0
-    renamed: int = 0  # updates that only named other tags
+    pause: int = _PAUSE
 
-    def open(self, baseline: Baseline, history: History) -> DriftEvent:
-        course = history.course[0]
-        row = int(course["row"]) - 1
-        change = Change(baseline, history, row + 1)
-        onset = change.shape(change.first_sign(), self.earliest, row + 1 - int(course["outside"])).onset
-        involved, tags = change.tags(onset, baseline.tags)
-        event = DriftEvent(
-            "raised", row, time_of(history, row), onset, time_of(history, onset), None, None, tags
-        )
-        return self.resume(history, event, involved)
+    def check(self) -> None:
+        require(self.pool.signatures.shape[-1] == len(self.ways), "the signatures do not fit the tags")
 
-    def resume(self, history: History, event: DriftEvent, involved: np.ndarray) -> DriftEvent:
-        history.tracks["involved"] = involved.T
-        self.latest, self.raised, self.renamed = event, event.row, 0
+    def open(self, loop: Loop, symptoms: Symptoms) -> DriftEvent:
+        history = loop.history
+        row, left = history.row - 1, history.row - int(history.course["outside"][0])
+        wrong = symptoms.wrong(left)
+        onset = symptoms.onset(wrong, self.earliest - 8)
+        onset = min(fit_rise(history, self.earliest, row, row).onset if onset is None else onset, left)
+        event = DriftEvent("raised", row, history.time_of(row), onset, history.time_of(onset), None, None, ())
+        open_course(history.course[0])
+        return self.resume(loop, self._told(loop, symptoms, event, wrong))
+
+    def resume(self, loop: Loop, event: DriftEvent) -> DriftEvent:
+        self.latest, self.raised, self.pause = event, event.row, _PAUSE
         self.reviews = 0 if event.drift_type is None else _TYPING_REVIEWS
-        history.course["due"] = event.row + 1 + _FIRST_REVIEW
+        loop.history.course["due"] = event.row + 1 + _FIRST_REVIEW
+        loop.history.course["news_from"] = event.row + 2 + _FIRST_REVIEW
         return event
 
-    def review(self, baseline: Baseline, history: History) -> list[DriftEvent]:
+    def has_news(self, loop: Loop) -> bool:
+        """A cheap look, before the rows are read again. A tag that has eased is news sooner."""
+        history, evidence = loop.history, loop.evidence
+        last = history.cells[(history.row // history.cell - np.arange(1, 5)) % len(history.cells), CELL_FIT]
+        turned = (last * self.ways < 0).all(axis=0) & (evidence.suspects > 0) & (evidence.scores > 1)
+        return self.reviews < _TYPING_REVIEWS or bool((turned | (evidence.scores > history.bars)).any())
+
+    def pass_time(self, loop: Loop) -> None:
+        """At each review. What has eased is slowly forgotten, so that it can be news again."""
+        assert self.latest is not None
+        history, scores = loop.history, loop.evidence.scores
+        eased = np.where(scores < FADED, 0.5, np.where(2 * GROWTH * scores < history.bars, 0.9, 1))
+        history.bars[:] = np.maximum(history.bars * eased, 1)
+        if self.latest.concept is not None and history.course["outside"][0]:
+            self.pool.see(self.latest.concept, history.row - 1, history.time_of(history.row - 1))
+
+    def review(self, loop: Loop, symptoms: Symptoms, is_due: bool) -> list[DriftEvent]:
         """An update, if there is news."""
         assert self.latest is not None
-        course = history.course[0]
-        row = int(course["row"])
-        if not course["outside"] or is_blind(history.tracks, history.readings[course["mode"]]):
-            course["due"] = row + 8
-            return []
-        course["due"] = row + _REVIEW_EVERY
-        if self.reviews >= _TYPING_REVIEWS and self.reviews % _THOROUGH and is_steady(baseline, history):
-            self.reviews += 1
-            return []
-        news, change = self._reconsidered(self.latest, baseline, history)
-        self.reviews += 1
-        assert news.concept is not None
-        since, time = max(news.onset_row, self.earliest), time_of(history, row - 1)
-        self.signature[:] = change.signature(since)
-        self.pool.see(news.concept, row - 1, time)
-        involved, tags = change.tags(since, baseline.tags)
-        history.tracks["involved"] = involved.T
-        if (news.drift_type, news.concept) == (self.latest.drift_type, self.latest.concept):
-            if _is_told(tags[0], self.latest) or row - self.latest.row < _QUIET << self.renamed:
+        history, scores, event = loop.history, loop.evidence.scores, self.latest
+        course, row = history.course[0], history.row - 1
+        if is_due and self.reviews < _TYPING_REVIEWS:
+            event, self.reviews = self._typed(loop, event, history.row), self.reviews + 1
+        since = max(event.onset_row, self.earliest)
+        wrong = symptoms.wrong(since)
+        turned = [
+            j for j in wrong if self.ways[j] * _WAYS[symptoms.tag(j, since).direction] < 0 and scores[j] > 1
+        ]
+        news = [j for j in wrong if scores[j] > history.bars[j] or j in turned]
+        if (event.drift_type, event.concept) == (self.latest.drift_type, self.latest.concept):
+            if not news or row + 1 < course["news_from"]:
+                course["news_from"] = max(course["news_from"], row + 8)
                 return []
-            self.renamed += 1
-        self.latest = replace(news, state="updated", row=row - 1, time=time, tags=tags, reason=None)
+            self.pause = 2 * self.pause if row - self.latest.row < 4 * self.pause else _PAUSE
+            joined = [j for j in news if history.bars[j] == 1 or j in turned]
+            if joined and (onset := symptoms.onset(joined, self.latest.row)) is not None:
+                since, event = onset, self._moved_on(loop, event, onset)
+            wrong.sort(key=lambda j: j not in news)
+        course["news_from"] = row + self.pause
+        event = replace(event, state="updated", row=row, time=history.time_of(row), reason=None)
+        self.latest = self._told(loop, symptoms, event, wrong, since)
         return [self.latest]
 
-    def close(self, baseline: Baseline, history: History, reason: str) -> DriftEvent:
+    def close(self, loop: Loop, reason: str) -> DriftEvent:
         assert self.latest is not None
-        course, event = history.course[0], self.latest
-        row = int(course["row"]) - 1
-        last = max(int(course["last_outside"]) - 1, row - len(history.rows) + 8)
+        history, event = loop.history, self.latest
+        course, row = history.course[0], history.row - 1
+        last = int(course["last_outside"]) - 1
         if event.drift_type is None:
-            change = Change(baseline, history, last + 1)
-            event = self._typed(event, change, baseline, history)
-            self.signature[:] = change.signature(event.onset_row)
+            event = self._typed(loop, event, min(last + history.cell, row + 1))
         assert event.concept is not None
-        self.pool.see(event.concept, last, time_of(history, last))
-        if course["weight"] >= ESTABLISHED or np.abs(self.signature).max() > _CLEAR:
+        self.pool.see(event.concept, last, history.time_of(last))
+        if course["weight"] >= ESTABLISHED or history.bars.max() > 1.5 * GROWTH:
             self.earliest = last + 1
         elif event.drift_type != "recurrent":
-            self.pool.discard(event.concept)  # a brush with the border, perhaps the start of a ramp
-        self.latest, history.tracks["involved"] = None, 0
-        course["due"] = -1
-        return replace(event, state="cleared", row=row, time=time_of(history, row), reason=reason)
+            self.pool.discard(event.concept)  # a brush with a limit, perhaps the start of a ramp
+        self.latest, history.bars[:], self.ways[:] = None, 1, 0
+        return replace(event, state="cleared", row=row, time=history.time_of(row), reason=reason)
 
-    def _reconsidered(
-        self, event: DriftEvent, baseline: Baseline, history: History
-    ) -> tuple[DriftEvent, Change]:
-        """The first reviews give the type and may correct it. Later ones look for a jump."""
-        row = int(history.course["row"][0])
-        if event.drift_type is None or self.reviews < _TYPING_REVIEWS:
-            change = Change(baseline, history, row, row - self.raised + 64)
-            return self._typed(event, change, baseline, history), change
-        change = Change(baseline, history, row, _REVIEW_EVERY + 2 * _STRETCH)
-        jump = self._jump(change, row, event.concept is not None and self.pool.swings(event.concept))
-        if jump is None:
-            return event, change
-        self.raised = self.earliest = jump
-        return self._named(replace(event, concept=None), change.signature(jump), abrupt=True), change
+    def _told(
+        self, loop: Loop, symptoms: Symptoms, event: DriftEvent, wrong: list[int], since: int | None = None
+    ) -> DriftEvent:
+        """The event with its tags. Those beyond the first few count as told too."""
+        scores, bars = loop.evidence.scores, loop.history.bars
+        tags = tuple(symptoms.tag(j, event.onset_row if since is None else since) for j in wrong[:_MOST_TAGS])
+        bars[wrong] = np.maximum(bars[wrong], GROWTH * np.maximum(scores[wrong], 1))
+        self.ways[wrong] = 0
+        self.ways[wrong[:_MOST_TAGS]] = [_WAYS[tag.direction] for tag in tags]
+        return replace(event, tags=tags, score=float(loop.history.course["score"][0]))
 
-    def _typed(self, event: DriftEvent, change: Change, baseline: Baseline, history: History) -> DriftEvent:
-        shape = change.shape(change.signature(event.onset_row), self.earliest, self.raised)
-        if history.course["row"][0] - self.raised < len(history.rows):
-            event = replace(event, onset_row=shape.onset, onset_time=time_of(history, shape.onset))
-        pace = abruptness(baseline, history, self.earliest, self.raised, change.end)
-        was_ramp = event.drift_type == "incremental"
-        # By levels alone, more rows can show that a drift still grows, but not that it came at once.
-        abrupt = shape.abrupt and not was_ramp
-        if pace is not None:
-            abrupt = pace > (_DOUBT if was_ramp else -_DOUBT)
+    def _typed(self, loop: Loop, event: DriftEvent, end: int) -> DriftEvent:
+        rise = fit_rise(loop.history, self.earliest, self.raised, end)
+        abrupt = rise.abruptness > (_DOUBT if event.drift_type == "incremental" else -_DOUBT)
+        if rise.onset < event.onset_row - 2 * loop.history.cell:
+            event = replace(event, onset_row=rise.onset, onset_time=loop.history.time_of(rise.onset))
         if event.drift_type == "recurrent":
             assert event.concept is not None
             if abrupt or self.pool.could_ramp(event.concept):
                 return event
             event = replace(event, concept=None)
-        return self._named(event, change.signature(shape.onset), abrupt)
+        return self._named(event, signature(loop, max(event.onset_row, self.earliest), end), abrupt)
+
+    def _moved_on(self, loop: Loop, event: DriftEvent, onset: int) -> DriftEvent:
+        """A step that leaves the drift unlike what it was begins another concept."""
+        history = loop.history
+        if event.concept is None or onset - self.raised < _SIGNATURE_ROWS:
+            return event
+        before, now = signature(loop, self.raised, onset - history.cell), signature(loop, onset, history.row)
+        if (
+            likeness(unsigned(now), unsigned(before))
+            if self.pool.swings(event.concept)
+            else likeness(now, before)
+        ) > 0.6:
+            return event
+        self.raised = self.earliest = onset
+        return self._named(replace(event, concept=None), now, abrupt=True)
 
     def _named(self, event: DriftEvent, signature: np.ndarray, abrupt: bool) -> DriftEvent:
         """The event with its concept, from the pool or new to it."""
@@ -147,32 +175,18 @@ class DriftEpisode(Struct):
         kind: DriftType = "abrupt" if abrupt else "incremental"
         return replace(event, drift_type=kind, concept=concept, last_seen_row=None, last_seen_time=None)
 
-    def _jump(self, change: Change, row: int, swings: bool) -> int | None:
-        """The row at which the machine jumped to another concept, if it did between two stretches.
 
-        They are a review apart, so every row comes to lie between them once.
-        """
-        start, end = row - _STRETCH - _REVIEW_EVERY, row - _STRETCH
-        if start - _STRETCH < self.raised:
-            return None
-        before, now = change.signature(start - _STRETCH, start), change.signature(end)
-        if np.any(change.frozen(start - _STRETCH, start) != change.frozen(end)):
-            before[1:] = now[1:] = 0  # a tag that hits its stop changes the residuals, and not the concept
-        grown = np.abs(now).max() > _UNMISTAKABLE * max(np.abs(before).max(), 1)
-        alike = likeness(unsigned(now), unsigned(before)) if swings else likeness(now, before)
-        turned = alike < 0.6 and np.abs(now - before).max() > _CLEAR
-        if not (grown or turned) or np.abs(now).max() < _CLEAR:
-            return None
-        shape = change.shape(now - before, start - _STRETCH, row - 4)
-        return shape.onset if shape.abrupt and start - 4 <= shape.onset <= end else None
+def new_episode(symptoms: int) -> DriftEpisode:
+    return DriftEpisode(new_pool(_POOL, symptoms), np.zeros(symptoms, np.int8))
 
 
-def new_episode(n_tags: int) -> DriftEpisode:
-    return DriftEpisode(new_pool(POOL, n_tags), np.zeros((3, n_tags)))
-
-
-def _is_told(tag: InvolvedTag, event: DriftEvent) -> bool:
-    """Whether an event names a tag, and not as moving the other way."""
-    return any(
-        told.name == tag.name and {told.direction, tag.direction} != {"up", "down"} for told in event.tags
-    )
+def signature(loop: Loop, start: int, end: int) -> np.ndarray:
+    """3 x symptoms: the shift in LEVEL, the shift in FIT and the extra spread, each in limits."""
+    history, limits = loop.history, loop.limits
+    cells = history.cells_between(max(start, end - _SIGNATURE_ROWS), end)[1]
+    if not len(cells):
+        cells = history.cells[[(end - 1) // history.cell % len(history.cells)]]
+    level, fit = (limits.limits[limits.views["signal"] == signal][2] for signal in (LEVEL, FIT))
+    means = cells.mean(axis=0)
+    spread = np.sqrt(np.maximum(means[CELL_ENERGY] - means[CELL_FIT] ** 2, 1)) - 1
+    return np.array([means[CELL_LEVEL] / level, means[CELL_FIT] / fit, spread], float)

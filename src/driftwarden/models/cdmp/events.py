@@ -12,13 +12,13 @@ from driftwarden.schemas.stored import stored
 @stored()
 @dataclass(frozen=True, slots=True)
 class InvolvedTag:
-    """In the plant's units. `baseline` is the tag's healthy mean or, when only its relation to the other tags
-    has changed, what they predict for it."""
+    """In the plant's units. `baseline` is what the tag should read, given the conditions and the sound tags."""
 
     name: str | int
     baseline: float
     value: float
     direction: Literal["up", "down", "unsteady"]
+    limit: float | None = None  # the hard limit that it has passed
 
 
 @stored()
@@ -37,8 +37,11 @@ class DriftEvent:
     last_seen_row: int | None = None  # of a recurrent drift's concept
     last_seen_time: int | None = None
     reason: str | None = None  # "returned" or "accepted" for a clear; "accept undone" for a raise
+    score: float = 1.0  # the highest of its tags'
 
 
 class Detection(NamedTuple):
     active: np.ndarray  # per row: an episode is open
     events: list[DriftEvent]
+    score: np.ndarray  # per row: the largest deviation over its limit, so 1 is the limit
+    expected: np.ndarray  # rows x tags. A condition's is its own value, and an unwatched tag's NaN

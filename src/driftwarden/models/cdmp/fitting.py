@@ -1,81 +1,124 @@
-"""Learns a baseline: its modes, how long a move between them takes, a map for reports, and its caveats."""
+"""Learns a baseline: its regions, the limits of their held-out deviations, a map for reports, and caveats."""
 
-from typing import Any
+from itertools import pairwise
 
 import numpy as np
 
 from driftwarden.errors import UserError
-from driftwarden.models.cdmp.accepted import Accepted, joined, learn, rows_needed, rows_with_values
-from driftwarden.models.cdmp.baseline import QUICKEST_TRANSIT, Baseline, Chart, Options
-from driftwarden.models.cdmp.history import new_history
-from driftwarden.models.cdmp.modes import TRANSIT, find_modes
-from driftwarden.models.cdmp.watch import watcher
-from driftwarden.models.healthy import without_glitches
-from driftwarden.models.residuals import HUGE
-from driftwarden.schemas.times import Duration
+from driftwarden.models.cdmp.baseline import Baseline, Chart, Name, Options
+from driftwarden.models.cdmp.calibration import Extent, calibrate
+from driftwarden.models.cdmp.evidence import SPREAD, STEP
+from driftwarden.models.cdmp.expectation import FIT, LEVEL
+from driftwarden.models.cdmp.inputs import Layout, fit_layout
+from driftwarden.models.cdmp.partition import Space, partition, stretch_edges
+from driftwarden.models.cdmp.tracing import inputs_of, trace
+from driftwarden.models.healthy import filled, fit_healthy, without_glitches
+from driftwarden.models.residuals import FRESH, HUGE, HealthyModel
+from driftwarden.models.residuals import trace as trace_steps
+from driftwarden.schemas.times import DAY, Duration
 
+MOST_CONDITIONS = 16
 _GAP_PERIODS = 5
-_OVERSHOOT = 0.15  # of the range of the baseline's moves
+_YEAR = 365 * DAY
 _MAP_POINTS = 256
+_STEP_ROWS, _STEP_BLOCK = 8192, 256
+_FINEST = 1e-4  # of a tag's variance: no region claims to know it better
 
 
-def fit_baseline(rows: np.ndarray, times: np.ndarray, tags: tuple[Any, ...], options: Options) -> Baseline:
+def rows_needed(n_tags: int) -> int:
+    """The shortest baseline. So few rows give wide limits: several hundred are better."""
+    return 32 + 4 * (n_tags - 1).bit_length()
+
+
+def fit_baseline(rows: np.ndarray, times: np.ndarray, tags: tuple[Name, ...], options: Options) -> Baseline:
     """`times` may be empty."""
-    if not tags:
-        raise UserError("the baseline has no tags")
-    usable, needed = rows_with_values(rows), rows_needed(len(tags))
-    if usable < needed:
-        raise UserError(f"the baseline has {usable} rows with values, and needs at least {needed}")
+    _check(rows, tags, options.conditions)
     steps = np.diff(times)
     period = float(np.median(steps[steps > 0])) if np.any(steps > 0) else None
-    budget_rows = options.false_alarm_every / period if period else float(options.false_alarm_rows)
     gap = int(_GAP_PERIODS * period) if period else np.iinfo(np.int64).max
-    span = Duration(np.ptp(times) + period) if period else None
-
     follows = np.r_[False, steps <= gap] if len(times) else np.arange(len(rows)) > 0
+    span = Duration(np.ptp(times) + period) if period else None
+    if span and period:
+        extent = Extent(options.false_alarm_every / period, 1 - span / _YEAR, span / period / len(rows))
+    else:
+        extent = Extent(options.false_alarm_rows, 1 - len(rows) / options.false_alarm_rows, 1)
+    extent = extent._replace(unseen=max(extent.unseen, 0), thinning=max(extent.thinning, 1))
+
     clean = without_glitches(rows)
-    modes = find_modes(clean, options.fuzzy)
-    extent = np.nan_to_num(np.fmax.reduce(clean) - np.fmin.reduce(clean))
-    concepts = []
-    for mode in range(modes.max() + 1):
-        own = modes == mode
-        unbroken = follows & np.r_[False, own[:-1]]
-        concepts.append(learn(rows[own], unbroken[own], budget_rows, extent / 500, options.fuzzy))
-    accepted, moves = joined(concepts), len(concepts) > 1
+    layout = fit_layout(clean, np.array([tag in options.conditions for tag in tags]))
+    if len(layout.tags) == layout.conditions:
+        raise UserError("the baseline has no tag with enough values to watch, other than conditions")
+    columns, unshown = layout.sources["column"], np.zeros(len(tags), np.uint8)
+    inputs, kinds = inputs_of(layout, clean[:, columns], follows, unshown)
+    levels = (clean[:, columns] - layout.tags["centre"]) / layout.tags["scale"]
+    whole = np.c_[inputs[:, : len(layout.averages)], levels.astype(np.float32)]
+    usable = 2 * np.isfinite(levels).sum(axis=1) >= np.isfinite(levels).sum(axis=1).max()
+    parted = partition(filled(whole)[usable], space_of(layout), options.fuzzy)
+
+    edges = np.r_[0, np.flatnonzero(usable)[stretch_edges(usable.sum())[1:-1]], len(rows)]
+    signals, novelty = np.empty((len(rows), SPREAD, len(columns) - layout.conditions), np.float32), []
+    for stretch, (start, end) in enumerate(pairwise(edges)):
+        traced = trace(parted.regions(stretch), layout.turns, inputs[start:end])
+        signals[start:end, :STEP] = traced.results[:, [LEVEL, FIT]]
+        novelty.append(traced.novelty)
+    fresh = kinds[:, layout.symptoms] == FRESH
+    step_model, signals[:, STEP] = _fit_steps(layout, signals[:, LEVEL], fresh, follows)
+
+    regions, mapped = parted.regions(), slice(None, None, -(-len(rows) // _MAP_POINTS))
     return Baseline(
-        accepted=accepted,
-        modes=len(concepts),
+        regions=regions,
+        steps=step_model,
+        limits=calibrate(signals, extent),
+        layout=layout,
         tags=tags,
-        passed=_passed(rows, modes) if moves else np.full((len(tags), 2), np.nan),
-        transit=_transit(accepted, rows, times, gap) if moves else 0,
+        span_rows=round(len(rows) * extent.thinning),
         gap=gap,
-        budget_rows=budget_rows,
+        familiar=float(np.quantile(np.concatenate(novelty), 0.99)),
         options=options,
-        chart=_chart(clean, modes),
-        notes=(*_budget_notes(options, len(rows), span), *_tag_notes(accepted, tags)),
+        chart=_chart(clean[mapped], trace(regions, layout.turns, inputs[mapped]).regions),
+        notes=(*_budget_notes(options, len(rows), span), *_tag_notes(layout, tags)),
     )
 
 
-def _passed(rows: np.ndarray, modes: np.ndarray) -> np.ndarray:
-    """Tags x 2: the range of the baseline's moves between modes, with room for a larger overshoot."""
-    moved = np.convolve(np.diff(modes, prepend=modes[0]) != 0, np.ones(QUICKEST_TRANSIT))[: len(modes)]
-    moving = rows[(moved > 0) | (modes == TRANSIT)]
-    moving = np.where(np.abs(moving) < HUGE, moving, np.nan)
-    low, high = np.fmin.reduce(moving), np.fmax.reduce(moving)
-    return np.c_[low - _OVERSHOOT * (high - low), high + _OVERSHOOT * (high - low)]
+def space_of(layout: Layout) -> Space:
+    """A value may be off by its rounding. A constant's scale is already the least change that counts."""
+    tags = layout.tags
+    noise = np.where(tags["gain"], (layout.sources["quantum"] / tags["scale"]) ** 2 / 6 + _FINEST, 1)
+    return Space(layout.given, layout.turns, noise[layout.tag_of])
 
 
-def _transit(accepted: Accepted, rows: np.ndarray, times: np.ndarray, gap: int) -> int:
-    """Half as much again as the most consecutive healthy rows that no mode holds."""
-    history, anywhere = new_history(accepted), np.tile([-np.inf, np.inf], (rows.shape[1], 1))
-    watcher(accepted, history, anywhere, len(rows), gap)(rows, times, 0, False)
-    longest = int(history.course["longest_outside"][0]) + QUICKEST_TRANSIT // 2
-    return max(longest + longest // 2, QUICKEST_TRANSIT)
+def _check(rows: np.ndarray, tags: tuple[Name, ...], conditions: tuple[Name, ...]) -> None:
+    if not tags:
+        raise UserError("the baseline has no tags")
+    if unknown := [name for name in conditions if name not in tags]:
+        raise UserError(f"the condition {unknown[0]!r} is not one of the tags, such as {tags[0]!r}")
+    usable, needed = int((np.abs(rows) < HUGE).any(axis=1).sum()), rows_needed(len(tags))
+    if usable < needed:
+        raise UserError(f"the baseline has {usable} rows with values, and needs at least {needed}")
 
 
-def _chart(clean: np.ndarray, modes: np.ndarray) -> Chart:
-    every = -(-len(clean) // _MAP_POINTS)
-    sample = clean[::every]
+def _fit_steps(
+    layout: Layout, levels: np.ndarray, fresh: np.ndarray, follows: np.ndarray
+) -> tuple[HealthyModel, np.ndarray]:
+    """The model of STEP, and each row's. Of many rows it sees a part, so that its own errors are fair."""
+    levels = np.where(layout.tags["gain"][layout.symptoms], levels, 0).astype(float)
+    if len(levels) <= _STEP_ROWS:
+        model, held_out = fit_healthy(levels, follows)
+    else:
+        seen = np.arange(len(levels)) // _STEP_BLOCK % -(-len(levels) // _STEP_ROWS) == 0
+        model, _ = fit_healthy(levels[seen], (follows & np.roll(seen, 1))[seen])
+        held_out = trace_steps(model._replace(tags=_trusting(model.tags)), levels, follows)
+    return model, np.where(fresh, held_out.residuals, np.nan)
+
+
+def _trusting(tags: np.ndarray) -> np.ndarray:
+    """Spikes are doubted in the readings, and not again in their deviations."""
+    tags = tags.copy()
+    tags["jump"] = np.inf
+    return tags
+
+
+def _chart(sample: np.ndarray, regions: np.ndarray) -> Chart:
     counts = np.maximum(np.isfinite(sample).sum(axis=0), 1)
     centre = np.nansum(sample, axis=0) / counts
     offsets = np.nan_to_num(sample - centre)
@@ -83,7 +126,7 @@ def _chart(clean: np.ndarray, modes: np.ndarray) -> Chart:
     scale[scale <= 1e-12 * np.abs(centre)] = np.inf
     components = np.linalg.svd(offsets / scale, full_matrices=False)[2][:2].T
     axes = np.pad(components, ((0, 0), (0, 2 - components.shape[1]))) / scale[:, None]
-    return Chart(centre, axes, (offsets @ axes).astype(np.float32), modes[::every].astype(np.int8))
+    return Chart(centre, axes, (offsets @ axes).astype(np.float32), regions.astype(np.int8))
 
 
 def _budget_notes(options: Options, n_rows: int, span: Duration | None) -> list[str]:
@@ -97,14 +140,10 @@ def _budget_notes(options: Options, n_rows: int, span: Duration | None) -> list[
     ]
 
 
-def _tag_notes(accepted: Accepted, tags: tuple[Any, ...]) -> list[str]:
-    remarks = {
-        "Not watched, for lack of values in the baseline": np.isnan(accepted.tags["centre"]),
-        "Given wide limits, as they wander in the baseline": np.isfinite(accepted.tags["span"]),
-    }
-    notes = []
-    for remark, applies in remarks.items():
-        if names := [str(tags[j]) for j in np.flatnonzero(applies.all(axis=0))]:
-            more = f" and {len(names) - 5} more" if len(names) > 5 else ""
-            notes.append(f"{remark}: {', '.join(names[:5])}{more}.")
-    return notes
+def _tag_notes(layout: Layout, tags: tuple[Name, ...]) -> list[str]:
+    watched = set(layout.sources["column"].tolist())
+    names = [str(tag) for column, tag in enumerate(tags) if column not in watched]
+    more = f" and {len(names) - 5} more" if len(names) > 5 else ""
+    return (
+        [f"Not watched, for lack of values in the baseline: {', '.join(names[:5])}{more}."] if names else []
+    )

@@ -1,41 +1,33 @@
-"""What one stream has seen: its recent rows, and how it stands with each accepted concept."""
+"""A stream's recent past, and the counters that raise and clear its episodes."""
 
 from typing import Annotated, NamedTuple
 
 import numpy as np
 
-from driftwarden.models.cdmp.accepted import Accepted
-from driftwarden.models.cdmp.evidence import AVERAGE, GAUGE
-from driftwarden.models.residuals import READING, new_memory
 from driftwarden.schemas.stored import Array, require, stored
 
-RECENT = 384  # rows kept
-BLOCK, BLOCKS = 32, 64  # older rows are kept as means of blocks
 NO_TIME = np.iinfo(np.int64).min
 LONG_AGO = -(1 << 40)
+CELL_LEVEL, CELL_FIT, CELL_ENERGY = range(3)
+_RECENT, _CELL, _CELLS = 256, 8, 128  # rows, rows, cells
 
 COURSE = np.dtype(
     [
         ("row", "i8"),  # rows seen
         ("time", "i8"),  # of the last one
-        ("mode", "i8"),  # the accepted concept that fits best
-        ("mode_since", "i8"),
-        ("outside", "i8"),  # consecutive rows outside every region
+        ("score", "f8"),  # of the last one
+        ("cell", "i8"),  # rows in a cell
+        ("outside", "i8"),  # consecutive rows beyond a limit
         ("pressure", "f8"),  # from those rows; 1 raises an episode
-        ("longest_outside", "i8"),
         ("last_outside", "i8"),
         ("weight", "i8"),  # rows of this episode outside
         ("repeats", "i8"),  # episodes that each came soon after the one before
         ("calm", "f8"),  # rows inside since the last one outside
         ("calm_needed", "f8"),
         ("due", "i8"),  # the loop stops once this many rows are seen
-        ("block", "i8"),  # rows to a block
-    ]
-)
-TRACK = np.dtype(
-    [
-        ("origin", "f8"),  # recent rows are kept relative to it, to fit float32
-        ("involved", "i4", 3),  # which of its SIGNATURE_VIEWS show the open episode
+        ("news_from", "i8"),  # and from this row on if a suspect's score is above its `bars`
+        ("novelty", "f8"),  # the recent share of rows in new conditions
+        ("novel_rows", "i8"),  # that count towards a new region
     ]
 )
 
@@ -43,62 +35,54 @@ TRACK = np.dtype(
 @stored()
 class History(NamedTuple):
     course: Annotated[np.ndarray, Array(COURSE, 1)]
-    tracks: Annotated[np.ndarray, Array(TRACK, None)]  # for each tag
-    rows: Annotated[np.ndarray, Array(np.float32, None, "tracks")]  # a ring
-    blocks: Annotated[np.ndarray, Array(np.float32, None, 3, "tracks")]  # a ring: level, residual, its square
-    times: Annotated[np.ndarray, Array(np.int64, "rows")]
-    block_times: Annotated[np.ndarray, Array(np.int64, "blocks")]  # of each block's first row
-    # For each concept: a `Memory`, and the stream's half of an `Evidence`.
-    readings: Annotated[np.ndarray, Array(READING, None, "tracks")]
-    inputs: Annotated[np.ndarray, Array(np.float32, "readings", None, 3, None)]
-    averages: Annotated[np.ndarray, Array(AVERAGE, "readings", "tracks")]
-    gauge: Annotated[np.ndarray, Array(GAUGE, "readings", 1)]
+    inputs: Annotated[np.ndarray, Array(np.float32, None, None)]  # a ring of the last rows
+    times: Annotated[np.ndarray, Array(np.int64, "inputs")]
+    # A ring of older rows: the means of LEVEL, of FIT, and of STEP's square.
+    cells: Annotated[np.ndarray, Array(np.float32, None, 3, "bars")]
+    cell_times: Annotated[np.ndarray, Array(np.int64, "cells")]  # of each one's first row
+    bars: Annotated[np.ndarray, Array(np.float32, None)]  # for each symptom, the score that would be news
 
     def check(self) -> None:
-        course = self.course[0]
-        require(len(self.rows) and len(self.blocks) and course["block"] > 0, "a ring is empty")
-        require(course["row"] >= 0 and 0 <= course["mode"] < len(self.readings), "the course is lost")
-
-    def suits(self, accepted: Accepted) -> bool:
-        concepts, groups, inputs, _ = accepted.weights.shape
-        return (self.readings.shape, self.inputs.shape) == (
-            accepted.tags.shape,
-            (concepts, groups, 3, inputs),
+        require(
+            len(self.inputs) and len(self.cells) and self.cell > 0 and self.row >= 0,
+            "the history has no room",
         )
 
-    def without(self, concept: int) -> "History":
-        own = _new_concepts(len(self.tracks), 0)
-        return self._replace(**{name: np.delete(getattr(self, name), concept, axis=0) for name in own})
+    @property
+    def row(self) -> int:
+        return int(self.course["row"][0])
 
-    def with_new_concept(self) -> "History":
-        new = _new_concepts(len(self.tracks), 1)
-        # The view keeps each dtype the same object, which numba needs to dispatch quickly.
-        return self._replace(
-            **{name: np.concatenate([getattr(self, name), one]).view(one.dtype) for name, one in new.items()}
-        )
+    @property
+    def cell(self) -> int:
+        return int(self.course["cell"][0])
+
+    def recent(self, start: int, end: int | None = None) -> np.ndarray:
+        """The inputs of those rows between two that are still kept."""
+        start = max(start, self.row - len(self.inputs), 0)
+        return self.inputs[np.arange(start, self.row if end is None else end) % len(self.inputs)]
+
+    def cells_between(self, start: int, end: int) -> tuple[int, np.ndarray]:
+        """The kept cells that lie wholly between two rows, after the first one's first row."""
+        first = max(-(-start // self.cell), self.row // self.cell - len(self.cells) + 1, 0)
+        return first * self.cell, self.cells[np.arange(first, end // self.cell) % len(self.cells)]
+
+    def time_of(self, row: int) -> int | None:
+        """Beyond the recent rows, that of its cell."""
+        if row >= self.row - len(self.times):
+            time = self.times[row % len(self.times)]
+        else:
+            time = self.cell_times[row // self.cell % len(self.cells)]
+        return None if time == NO_TIME else int(time)
 
 
-def new_history(accepted: Accepted) -> History:
-    concepts, n_tags = accepted.tags.shape
+def new_history(inputs: int, symptoms: int) -> History:
     history = History(
         course=np.zeros(1, COURSE),
-        tracks=np.zeros(n_tags, TRACK),
-        rows=np.zeros((RECENT, n_tags), np.float32),
-        blocks=np.zeros((BLOCKS, 3, n_tags), np.float32),
-        times=np.zeros(RECENT, np.int64),
-        block_times=np.zeros(BLOCKS, np.int64),
-        **_new_concepts(n_tags, concepts),
+        inputs=np.full((_RECENT, inputs), np.nan, np.float32),
+        times=np.zeros(_RECENT, np.int64),
+        cells=np.zeros((_CELLS, 3, symptoms), np.float32),
+        cell_times=np.zeros(_CELLS, np.int64),
+        bars=np.ones(symptoms, np.float32),
     )
-    history.course["block"], history.course["last_outside"], history.course["due"] = BLOCK, LONG_AGO, -1
-    history.tracks["origin"] = np.nan_to_num(accepted.tags["centre"][0])
+    history.course["cell"], history.course["last_outside"], history.course["due"] = _CELL, LONG_AGO, -1
     return history
-
-
-def _new_concepts(n_tags: int, count: int) -> dict[str, np.ndarray]:
-    memory = new_memory(n_tags)
-    return {
-        "readings": memory.readings[None].repeat(count, axis=0),
-        "inputs": memory.inputs[None].repeat(count, axis=0),
-        "averages": np.zeros((count, n_tags), AVERAGE),
-        "gauge": np.zeros((count, 1), GAUGE),
-    }

@@ -1,138 +1,216 @@
-"""Runs a stream against its baseline: the loop over rows, its episodes, and accepting a drift."""
+"""Runs a stream against its baseline: the loop over rows, and what is done where it stops."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 import numpy as np
 
 from driftwarden.errors import UserError
-from driftwarden.models.cdmp import accepted as concepts
-from driftwarden.models.cdmp.accepted import Accepted, rows_needed, rows_with_values
-from driftwarden.models.cdmp.change import recent_rows, time_of
+from driftwarden.models.cdmp.accepting import Accepted, best_concept, learn_concept, unchanged
+from driftwarden.models.cdmp.baseline import Name
+from driftwarden.models.cdmp.controls import TagControl
+from driftwarden.models.cdmp.episode import REVIEW_EVERY
 from driftwarden.models.cdmp.events import Detection, DriftEvent
-from driftwarden.models.cdmp.history import LONG_AGO, History
-from driftwarden.models.cdmp.modes import find_modes
+from driftwarden.models.cdmp.evidence import new_scales
+from driftwarden.models.cdmp.expectation import joined, new_expectation
+from driftwarden.models.cdmp.fitting import rows_needed
+from driftwarden.models.cdmp.history import LONG_AGO
+from driftwarden.models.cdmp.rounding import coarser_grains
 from driftwarden.models.cdmp.stream import DetectorState
-from driftwarden.models.cdmp.watch import LEFT, NOTHING, RETURNED, is_blind, watcher
-from driftwarden.models.healthy import without_glitches
+from driftwarden.models.cdmp.symptoms import Symptoms
+from driftwarden.models.cdmp.watch import DUE, GATHERED, LEFT, NOTHING, RETURNED, Loop, Tuning, watch
 
-_MOST_CONCEPTS = 8
+_MOST_ACCEPTED = 7
+_ACCEPTED_ROWS = 192
+_COMPARED_ROWS = 16
 
 
 class Monitor:
-    def __init__(self, state: DetectorState) -> None:
-        self.state, self._stream, self._episode = state, state.stream, state.stream.episode
+    def __init__(self, state: DetectorState, controls: Mapping[Name, TagControl]) -> None:
+        self.state, self._controls = state, controls
+        self._baseline, self._stream, self._episode = state.baseline, state.stream, state.stream.episode
+        self._history, self._course = state.stream.history, state.stream.history.course[0]
+        self._names = state.baseline.symptoms
         self._bind()
 
     def process(self, rows: np.ndarray, times: np.ndarray) -> Detection:
-        active, done = np.zeros(len(rows), np.bool_), 0
-        events: list[DriftEvent] = []
+        out, done = Detection(np.empty(len(rows), np.bool_), [], np.empty(len(rows)), np.empty(rows.shape)), 0
         while True:
-            start, is_open = done, self._episode.latest is not None
-            done, why = self._watch(rows, times, start, is_open)
-            if is_open:
-                active[start:done] = True
+            is_open = self._episode.latest is not None
+            done, why = watch(self._loop, rows, times, out.active, out.score, out.expected, done, is_open)
             if why == NOTHING:
-                return Detection(active, events)
-            events += self._attend(why)
-            active[done - 1] = self._episode.latest is not None
+                return out
+            out.events.extend(self._attend(why))
+            out.active[done - 1] = self._episode.latest is not None
 
     def accept(self) -> list[DriftEvent]:
-        if self._episode.latest is None:
+        stream, course, latest = self._stream, self._course, self._episode.latest
+        if latest is None:
             raise UserError("there is no open drift episode to accept")
-        baseline, stream, history = self.state.baseline, self._stream, self._stream.history
-        course, kept, stream.accepting = history.course[0], baseline.accepted, True
-        row, start = int(course["row"]), self._settled_since(self._episode.latest.onset_row)
-        new = self._learn(start, kept, history) if course["outside"] or self.is_blind() else None
-        if new is None:
-            course["due"] = max(start + rows_needed(len(baseline.tags)), row + 8)
+        row, stream.accepting = self._history.row, True
+        start = max(latest.onset_row + 2, self._episode.earliest, row - _ACCEPTED_ROWS)
+        inputs = self._history.recent(start)
+        lacking = rows_needed(len(self._baseline.tags)) - np.isfinite(inputs).any(axis=1).sum()
+        if lacking > 0 or not course["outside"]:
+            course["due"] = row + max(lacking, 8)
             return []
-        event = self._episode.close(baseline, history, "accepted")
-        if len(kept.tags) >= _MOST_CONCEPTS:  # the oldest that is not a mode gives way
-            kept, history = concepts.without(kept, baseline.modes), history.without(baseline.modes)
-        stream.undo = [*stream.undo, event][baseline.modes - len(kept.tags) - 1 :]
-        self._use(concepts.joined([kept, new]), history.with_new_concept())
-        course["mode"], course["mode_since"] = len(kept.tags), row
-        course["outside"], course["pressure"], course["last_outside"] = 0, 0, LONG_AGO
-        course["due"] = start + len(history.rows) if row - start < len(history.rows) else -1  # for `_refit`
-        stream.accepting = False
+        concept = learn_concept(self._loop, self._concept, inputs)
+        event = self._episode.close(self._loop, "accepted")
+        stream.accepted = [*stream.accepted, concept._replace(event=event)][-_MOST_ACCEPTED:]
+        stream.accepting, course["last_outside"] = False, LONG_AGO
+        self._enter(len(stream.accepted) - 1)
         return [event]
 
     def undo_accept(self) -> list[DriftEvent]:
-        baseline, stream = self.state.baseline, self._stream
+        stream, course = self._stream, self._course
         if stream.accepting:
             stream.accepting = False
             return []
-        if not stream.undo:
+        if not stream.accepted:
             raise UserError("there is no accepted drift to undo")
-        event, course, last = stream.undo.pop(), stream.history.course[0], len(baseline.accepted.tags) - 1
-        self._use(concepts.without(baseline.accepted, last), stream.history.without(last))
-        if course["mode"] != last:
+        inputs = self._history.recent(self._history.row - _COMPARED_ROWS)
+        was_there = self._best_concept(inputs) == len(stream.accepted) - 1
+        event = stream.accepted.pop().event
+        if stream.present == len(stream.accepted):
+            stream.present = None
+            self._enter(self._best_concept(inputs))
+        if not was_there or event is None or self._episode.latest is not None:
             return []
-        gauges = stream.history.gauge[:, 0]
-        course["mode"] = np.lexsort((gauges["misfit"], -gauges["inside"]))[0]
-        course["mode_since"] = course["row"]
-        if self._episode.latest is not None or gauges["inside"].any():
-            return []
-        row = int(course["row"]) - 1
+        row = self._history.row - 1
         course["calm"], course["last_outside"] = 0, row + 1
+        named = [self._names.index(tag.name) for tag in event.tags]
+        self._history.bars[named] = 3 * event.score
         event = replace(
-            event, state="raised", row=row, time=time_of(stream.history, row), reason="accept undone"
+            event, state="raised", row=row, time=self._history.time_of(row), reason="accept undone"
         )
-        involved = np.array([[name == event.tags[0].name for name in baseline.tags]] * 3)
-        return [self._episode.resume(stream.history, event, involved)]
+        return [self._episode.resume(self._loop, event)]
+
+    def forget_regions(self) -> int:
+        self._course["novel_rows"] = 0
+        forgotten = self._stream.seasons.forget()
+        self._bind()
+        return len(forgotten)
 
     def is_blind(self) -> bool:
-        history = self._stream.history
-        return is_blind(history.tracks, history.readings[history.course["mode"][0]])
+        """Whether a tag that shows the open episode has no value."""
+        missing = np.isnan(self._stream.intake.inputs[self._baseline.layout.given :])
+        return self._episode.latest is not None and bool((missing & (self._stream.evidence.scores > 1)).any())
 
     def _attend(self, why: int) -> list[DriftEvent]:
-        baseline, stream = self.state.baseline, self._stream
-        if why == LEFT:
-            return [self._episode.open(baseline, stream.history)]
-        if why == RETURNED:
-            stream.accepting = False
-            return [self._episode.close(baseline, stream.history, "returned")]
-        if self._episode.latest is None:
-            self._refit()
+        episode, loop, row = self._episode, self._loop, self._history.row
+        if why == GATHERED:
+            self._learn_region()
+        elif why == RETURNED:
+            self._stream.accepting, self._course["due"] = False, row + REVIEW_EVERY
+            return [episode.close(loop, "returned")]
+        elif why == LEFT:
+            inputs = self._history.recent(row - max(self._course["outside"] + 2, 4))
+            if not (self._changed_concept(inputs) or self._changed_rounding(inputs)):
+                return [episode.open(loop, self._symptoms())]
+        elif self._stream.accepting:
+            return self.accept() if why == DUE else []
+        else:
+            return self._review(why == DUE)
+        return []
+
+    def _review(self, is_due: bool) -> list[DriftEvent]:
+        episode, course, row = self._episode, self._course, self._history.row
+        if is_due:
+            course["due"] = row + REVIEW_EVERY if episode.latest or self._stream.accepted else -1
+            self._changed_concept(self._history.recent(row - _COMPARED_ROWS))
+        if episode.latest is None:
             return []
-        return self.accept() if stream.accepting else self._episode.review(baseline, stream.history)
+        if is_due and not course["outside"] and episode.latest.drift_type is None:
+            course["due"] = row + 8
+        events = []
+        if course["outside"] and episode.has_news(self._loop):
+            events = episode.review(self._loop, self._symptoms(), is_due)
+        if is_due:
+            episode.pass_time(self._loop)
+        return events
 
-    def _refit(self) -> None:
-        """A concept accepted from few rows is learned once more, if the machine has stayed in it."""
-        accepted, history, undo = self.state.baseline.accepted, self._stream.history, self._stream.undo
-        course, last = history.course[0], len(accepted.tags) - 1
-        if undo and (course["mode"], course["mode_since"]) == (last, undo[-1].row + 1):
-            others, history = concepts.without(accepted, last), history.without(last)
-            if new := self._learn(int(course["row"]) - len(history.rows), others, history):
-                self._use(concepts.joined([others, new]), history.with_new_concept())
+    def _symptoms(self) -> Symptoms:
+        return Symptoms(self._loop, self._concept, self._names)
 
-    def _settled_since(self, onset: int) -> int:
-        """The first of the recent rows that show the present concept: those after its last change of mode."""
-        history = self._stream.history
-        end = int(history.course["row"][0])
-        start = min(max(onset + 2, end - len(history.rows)), end)
-        if end - start < rows_needed(1):
-            return start
-        modes = find_modes(without_glitches(recent_rows(history, self.state.baseline.gap, start, end)[0]))
-        others = np.flatnonzero(modes != modes[-1])
-        return start + (int(others[-1]) + 1 if len(others) else 0)
-
-    def _learn(self, start: int, others: Accepted, history: History) -> Accepted | None:
-        """A concept from the rows since `start`, if there are enough."""
-        baseline = self.state.baseline
-        rows, follows = recent_rows(history, baseline.gap, start, int(history.course["row"][0]))
-        if rows_with_values(rows) < rows_needed(len(baseline.tags)):
-            return None
-        nearest = int(history.gauge["misfit"].argmin())
-        scale = others.tags["scale"][nearest] / 2
-        new = concepts.learn(rows, follows, baseline.budget_rows, scale, baseline.options.fuzzy)
-        concepts.inherit(new, others, nearest)
-        return new
-
-    def _use(self, accepted: Accepted, history: History) -> None:
-        self.state.baseline, self._stream.history = self.state.baseline.with_concepts(accepted), history
+    def _learn_region(self) -> None:
+        seasons, row = self._stream.seasons, self._history.row - 1
+        self._course["novel_rows"] = 0
+        seasons.drop_starved(row)
+        seasons.learn(self._baseline, row, self._history.time_of(row))
         self._bind()
 
+    def _best_concept(self, inputs: np.ndarray) -> int | None:
+        stream = self._stream
+        if not stream.accepted:
+            return None
+        concepts = [*stream.accepted, unchanged(len(self._names))]
+        best = best_concept(
+            self._loop, concepts, len(concepts) - 1 if stream.present is None else stream.present, inputs
+        )
+        return best if best < len(stream.accepted) else None
+
+    def _changed_concept(self, inputs: np.ndarray) -> bool:
+        best = self._best_concept(inputs)
+        changed = best != self._stream.present
+        if changed:
+            self._enter(best)
+        return changed
+
+    def _changed_rounding(self, inputs: np.ndarray) -> bool:
+        grains = coarser_grains(self._loop, inputs)
+        if grains.any():
+            np.maximum(self._stream.grains, grains, out=self._stream.grains)
+            self._start_afresh()
+        return bool(grains.any())
+
+    def _enter(self, concept: int | None) -> None:
+        self._stream.present, self._course["due"] = concept, self._history.row + REVIEW_EVERY
+        self._start_afresh()
+        self._bind()
+
+    def _start_afresh(self) -> None:
+        """The evidence so far was weighed in another way."""
+        self._stream.evidence.forget()
+        self._stream.memory.inputs[:, 0] = 0
+        self._course["outside"], self._course["pressure"], self._course["novel_rows"] = 0, 0, 0
+
+    @property
+    def _concept(self) -> Accepted:
+        present = self._stream.present
+        return unchanged(len(self._names)) if present is None else self._stream.accepted[present]
+
     def _bind(self) -> None:
-        baseline, history = self.state.baseline, self._stream.history
-        self._watch = watcher(baseline.accepted, history, baseline.corridor(), baseline.transit, baseline.gap)
+        baseline, stream, concept = self._baseline, self._stream, self._concept
+        layout, seasons, scales = baseline.layout, stream.seasons, new_scales(baseline.limits)
+        regions = joined([baseline.regions, *(learned.region for learned in seasons.learned)])
+        smallest, lows, highs = (
+            np.full(len(self._names), value, np.float32) for value in (0, -np.inf, np.inf)
+        )
+        for j, (name, tag) in enumerate(zip(self._names, layout.tags[layout.symptoms], strict=True)):
+            if control := self._controls.get(name):
+                scales.ease[j], smallest[j] = 1 / control.sensitivity, control.smallest_change / tag["scale"]
+                scales.sides[:, j] = control.direction != "down", control.direction != "up"
+                for bounds, bound in ((lows, control.low), (highs, control.high)):
+                    if bound is not None:
+                        bounds[j] = (bound - tag["centre"]) / tag["scale"]
+        self._loop = Loop(
+            layout=layout,
+            regions=regions,
+            fitted=len(baseline.regions.shares),
+            steps=baseline.steps,
+            limits=baseline.limits,
+            gap=baseline.gap,
+            familiar=baseline.familiar,
+            intake=stream.intake,
+            memory=stream.memory,
+            evidence=stream.evidence,
+            history=stream.history,
+            grains=stream.grains,
+            gathered=seasons.gathered,
+            stride=seasons.stride,
+            visits=seasons.visits,
+            tuning=Tuning(concept.offsets, concept.gains, concept.noise, smallest, lows, highs),
+            room=new_expectation(regions, layout.turns),
+            scales=scales,
+            row=np.zeros(len(layout.tags)),
+        )

@@ -110,3 +110,23 @@ def climb(squares: np.ndarray, members: np.ndarray, width: float, most: int) -> 
         if labels[member] == joins:
             labels[member] = labels[parent[member]]
     return labels, centres[:found]
+
+
+@kernel
+def peak_strengths(rows: np.ndarray, fuzzy: bool) -> np.ndarray:
+    """Each row's density times its squared distance from any denser row (eqs. 3, 5)."""
+    count, points = len(rows), np.ascontiguousarray(rows.T)
+    squares, densities, strengths = np.empty((count, count), np.float32), np.zeros(count), np.zeros(count)
+    for i in range(count):
+        measure(points, count, rows[i], squares[i])
+        squares[i, i] = np.inf
+    width = usual_width(squares)
+    for i in range(count):
+        densities[i] = fold(squares[i], count, width, int(fuzzy))
+    for i in range(count):
+        nearest = np.inf
+        for j in range(count):
+            if densities[j] > densities[i] or (densities[j] == densities[i] and j < i):
+                nearest = min(nearest, squares[i, j])
+        strengths[i] = (densities[i] + 1e-9) * nearest
+    return strengths

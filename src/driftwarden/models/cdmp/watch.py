@@ -1,232 +1,282 @@
-"""The loop over rows: which accepted concept's regions hold each row, and when an episode starts or ends.
+"""The loop over rows: each one's expected values and score, and when an episode starts or ends.
 
 The loop stops at each row that needs more than that, and says why. Describing an episode is rare, and is
 left to Python.
 """
 
-from collections.abc import Callable
-from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from driftwarden.models.cdmp.accepted import Accepted
 from driftwarden.models.cdmp.evidence import (
-    AXES,
-    JOINT,
-    LEVEL,
-    SIGNATURE_VIEWS,
-    SLOW_LEVEL,
-    SLOW_SPREAD,
+    FADED,
     SPREAD,
+    STEP,
     Evidence,
-    forget_slow_views,
-    place,
-    weigh_levels,
-    weigh_residuals,
+    Limits,
+    Scales,
+    discount,
+    follow_suspects,
+    set_floors,
+    weigh,
 )
-from driftwarden.models.cdmp.history import NO_TIME, History
-from driftwarden.models.cdmp.regions import OUTSIDE, RegionSet, distance, locate
+from driftwarden.models.cdmp.expectation import EXPECTED, FIT, LEVEL, Expectation, Regions, expect
+from driftwarden.models.cdmp.history import CELL_ENERGY, CELL_FIT, CELL_LEVEL, NO_TIME, History
+from driftwarden.models.cdmp.inputs import Intake, Layout, take_in
+from driftwarden.models.cdmp.tracing import novelty
 from driftwarden.models.jit import kernel
-from driftwarden.models.residuals import FRESH, MISSING, HealthyModel, Memory, disregard, predict, read
+from driftwarden.models.residuals import FRESH, FROZEN, HELD, MISSING, HealthyModel, Memory, predict, smooth
 
-NOTHING, LEFT, RETURNED, DUE = range(4)  # why the loop stopped
+NOTHING, LEFT, RETURNED, DUE, NEWS, GATHERED = range(6)  # why the loop stopped
 _LEAST_PATIENCE, _MOST_PATIENCE = 2, 32  # rows outside that raise an episode: far outside, and barely
-_URGENCY = 0.5  # pressure per row and unit beyond the border
+_URGENCY = 1.0  # pressure per row and limit beyond the limit
 _CALM = 12  # rows inside that clear an established episode
 ESTABLISHED = 32  # rows outside
 _DOUBTFUL_CALM, _LONGEST_CALM = 96, 256
-_FADED = 0.5  # of a limit
-_SETTLED = 0.4  # of the way from usual running to the border
 _HOVERING = 1 / 12  # what a row counts towards a clear if it is inside, but has not faded
-_NEAR = 0.99  # a squared distance that is within a member's reach
-_SETTLING = 4  # rows after arriving in a mode before its residuals count
+_F = np.float32
 
 
-def watcher(
-    accepted: Accepted, history: History, corridor: np.ndarray, transit: int, gap: int
-) -> Callable[[np.ndarray, np.ndarray, int, bool], tuple[int, int]]:
-    """`_watch` for one stream. Plain tuples are the quickest to pass."""
-    work = np.zeros(AXES + accepted.members.shape[1], np.float32)
-    return partial(_watch, tuple(accepted), tuple(history), work, corridor, transit, gap)
+class Tuning(NamedTuple):
+    """What the user's controls and the accepted concept make of each symptom, in the units of the inputs."""
+
+    offsets: np.ndarray
+    gains: np.ndarray
+    noise: np.ndarray
+    smallest: np.ndarray
+    lows: np.ndarray
+    highs: np.ndarray
+
+
+class Loop(NamedTuple):
+    layout: Layout
+    regions: Regions  # the fitted ones, then those learned since
+    fitted: int
+    steps: HealthyModel
+    limits: Limits
+    gap: int
+    familiar: float
+    intake: Intake
+    memory: Memory
+    evidence: Evidence
+    history: History
+    grains: np.ndarray  # for each tag, a rounding that is coarser than in the healthy rows, or 0
+    gathered: np.ndarray  # inputs in new conditions, towards a new region
+    stride: int  # of those rows, one in so many is kept
+    visits: np.ndarray  # for each learned region, the last row that it held
+    tuning: Tuning
+    room: Expectation
+    scales: Scales
+    row: np.ndarray  # the layout's tags
 
 
 @kernel(_nrt=False)
-def _watch(
-    fitted: tuple,
-    seen: tuple,
-    work: np.ndarray,
-    corridor: np.ndarray,
-    transit: int,
-    gap: int,
+def watch(
+    loop: Loop,
     rows: np.ndarray,
     times: np.ndarray,
+    active: np.ndarray,
+    scores: np.ndarray,
+    expected: np.ndarray,
     start: int,
     is_open: bool,
 ) -> tuple[int, int]:
-    """Reads rows from `start` on, in an episode or not. Returns where to go on from, and why it stopped."""
-    accepted, history = Accepted(*fitted), History(*seen)
-    course, point, squares = history.course[0], work[:AXES], work[AXES:]
+    """Reads rows from `start` on. Returns where to go on from, and why it stopped."""
+    layout, evidence, scales, room, course = (
+        loop.layout,
+        loop.evidence,
+        loop.scales,
+        loop.room,
+        loop.history.course[0],
+    )
     for i in range(start, len(rows)):
-        row, time = rows[i], times[i] if len(times) else NO_TIME
-        follows = course.row > 0 and (time == NO_TIME or course.time == NO_TIME or time - course.time <= gap)
-        for concept in range(len(accepted.tags)):
-            _stand(accepted, history, concept, row, follows, is_open, point, squares)
-        _choose_mode(history.gauge, course)
-        readings, evidence = history.readings[course.mode], _evidence(accepted, history, course.mode)
-        _remember(history, readings, row, time)
-        if evidence.gauge[0].inside:
-            why = _inside(course, evidence, history.tracks, readings, is_open)
-        else:
-            moving = not is_open and course.outside < transit and _within(corridor, readings)
-            why = _outside(course, evidence.gauge[0].beyond, is_open, moving)
-        if why == NOTHING and course.row == course.due:
-            why = DUE
+        time = times[i] if len(times) else NO_TIME
+        follows = course.row > 0 and (
+            time == NO_TIME or course.time == NO_TIME or time - course.time <= loop.gap
+        )
+        for t in range(len(loop.row)):
+            loop.row[t] = rows[i, layout.sources[t].column]
+        take_in(layout, loop.intake, loop.row, follows, evidence.suspects)
+        _present(layout, loop.intake, loop.tuning, loop.grains, evidence.suspects, room, scales)
+        region = expect(loop.regions, room)
+        if region >= loop.fitted:
+            loop.visits[region - loop.fitted] = course.row
+        _load(layout, loop.intake, loop.tuning, loop.steps, loop.memory, room.results, follows, scales)
+        _remember(loop.history, loop.intake.inputs, scales, time)
+        set_floors(scales, room.results)
+        discount(loop.limits, scales, room.results)
+        joint = weigh(loop.limits, evidence, scales)
+        follow_suspects(loop.limits, evidence, scales)
+        course.score = scores[i] = max(joint, _conclude(layout, loop.intake, loop.tuning, evidence.scores))
+        _write_expected(layout, loop.row, loop.tuning, room.results[EXPECTED], expected[i])
+        why = _decide(course, evidence, loop.history.bars, joint, is_open)
+        if layout.conditions and _gather(loop, course, is_open) and why == NOTHING:
+            why = GATHERED
+        active[i] = is_open
         if why != NOTHING:
             return i + 1, why
     return len(rows), NOTHING
 
 
-@kernel(inline="always")
-def _evidence(accepted: Accepted, history: History, c: int) -> Evidence:
-    return Evidence(accepted.limits[c], accepted.border[c], history.averages[c], history.gauge[c])
-
-
-@kernel(inline="always")
-def _stand(
-    stack: Accepted,
-    history: History,
-    c: int,
-    row: np.ndarray,
-    follows: bool,
-    is_open: bool,
-    point: np.ndarray,
-    squares: np.ndarray,
+@kernel(_nrt=False)
+def _present(
+    layout: Layout,
+    intake: Intake,
+    tuning: Tuning,
+    grains: np.ndarray,
+    suspects: np.ndarray,
+    room: Expectation,
+    scales: Scales,
 ) -> None:
-    """Finds whether one concept holds the row. One whose levels are far off sleeps, and costs little."""
-    model = HealthyModel(stack.tags[c], stack.weights[c])
-    memory = Memory(history.readings[c], history.inputs[c])
-    evidence, gauge = _evidence(stack, history, c), history.gauge[c, 0]
-    read(model, memory, row)
-    weigh_levels(evidence, memory.readings, is_open)
-    if c != history.course[0].mode and gauge.shares[LEVEL] > 1:
-        forget_slow_views(evidence)
-        gauge.awake = gauge.inside = 0
-        return
-    gauge.awake = min(gauge.awake + 1, _SETTLING)
-    predict(model, memory, follows and gauge.awake == _SETTLING)
-    if not weigh_residuals(evidence, memory.readings):
-        disregard(memory)
-    # The first member is the origin, whose reach holds nearly all healthy rows without a search.
-    if place(stack.border[c, 0], gauge, point) < _NEAR and stack.members[c, 0].region != OUTSIDE:
-        gauge.inside, gauge.beyond = 1, 0
-        return
-    space = RegionSet(stack.head[c], stack.regions[c], stack.members[c], stack.points[c], squares)
-    gauge.inside = locate(space, point) != OUTSIDE
-    gauge.beyond = 0 if gauge.inside else distance(space) - 1
+    """Gives the regions their inputs. A suspect or a coarsely rounded tag says nothing of the others."""
+    given = len(layout.averages) + layout.conditions
+    for i in range(given):
+        room.inputs[i], room.unknown[i] = intake.inputs[i], np.isnan(intake.inputs[i])
+    for j in range(len(suspects)):
+        value = (intake.inputs[given + j] - tuning.offsets[j]) / tuning.gains[j]
+        room.inputs[given + j], room.unknown[given + j] = value, suspects[j] | (value != value)
+        scales.smallest[j] = tuning.smallest[j]
+    for t in range(len(grains)):
+        if grains[t]:
+            steps = intake.readings[t].value / grains[t]
+            if abs(steps - np.rint(steps)) > 0.01:
+                grains[t] = 0
+            room.unknown[len(layout.averages) + t] = 1
+            if t >= layout.conditions:
+                j = t - layout.conditions
+                scales.smallest[j] = max(scales.smallest[j], grains[t] / layout.tags[t].scale)
 
 
 @kernel(_nrt=False)
-def _choose_mode(gauges: np.ndarray, course: np.record) -> None:
-    """Stays in a mode until another holds the row instead or, when none holds it, has much nearer levels."""
-    for concept in range(len(gauges)):
-        present, other = gauges[course.mode, 0], gauges[concept, 0]
-        if not present.inside and (other.inside or other.misfit < present.misfit / 2 - 1):
-            course.mode, course.mode_since = concept, course.row
+def _load(
+    layout: Layout,
+    intake: Intake,
+    tuning: Tuning,
+    steps: HealthyModel,
+    memory: Memory,
+    results: np.ndarray,
+    follows: bool,
+    scales: Scales,
+) -> None:
+    """Puts the signals on the scales. Those of a missing tag pause, and those of a frozen one fade."""
+    readings, first = intake.readings, layout.conditions
+    for j in range(len(steps.tags)):
+        level, own = (results[LEVEL, j] - steps.tags[j].centre) / steps.tags[j].scale, memory.readings[j]
+        own.kind, own.level = (FRESH if level == level else MISSING), min(max(level, -1e4), 1e4)
+        if level == level:
+            own.trend = smooth(own.trend, own.level, 1 / 16)
+        own.residual = np.nan
+    predict(steps, memory, follows)
+    for j in range(len(steps.tags)):
+        reading, step, weight = readings[first + j], memory.readings[j].residual, _F(1) / tuning.noise[j]
+        for signal in (LEVEL, FIT):
+            scales.signals[signal, j] = results[signal, j] * weight if reading.kind >= HELD else _F(0)
+            scales.paces[signal, j] = reading.kind != MISSING
+        fresh = reading.kind == FRESH and step == step
+        scales.signals[STEP, j] = step * weight if fresh else _F(0)
+        scales.paces[STEP, j] = (
+            fresh
+            or reading.kind == FROZEN
+            or (reading.kind == HELD and reading.repeats > layout.tags[first + j].hold)
+        )
 
 
-@kernel(inline="always")
-def _remember(history: History, readings: np.ndarray, row: np.ndarray, time: int) -> None:
+@kernel(_nrt=False)
+def _remember(history: History, inputs: np.ndarray, scales: Scales, time: int) -> None:
     course = history.course[0]
-    number, share = course.row // course.block, 1 / course.block
-    slot, block = course.row % len(history.rows), number % len(history.blocks)
+    slot, place = course.row % len(history.times), course.row // course.cell % len(history.cells)
     history.times[slot] = time
-    kept = np.float32(course.row != number * course.block)
+    for i in range(len(inputs)):
+        history.inputs[slot, i] = inputs[i]
+    kept, share = _F(course.row % course.cell != 0), _F(1 / course.cell)
     if not kept:
-        history.block_times[block] = time
-    for j in range(len(row)):
-        history.rows[slot, j] = row[j] - history.tracks[j].origin
-        level, residual = readings[j].trusted, np.float32(0)
-        if readings[j].kind == FRESH and not np.isnan(readings[j].residual):
-            residual = readings[j].residual
-        history.blocks[block, 0, j] = kept * history.blocks[block, 0, j] + level * share
-        history.blocks[block, 1, j] = kept * history.blocks[block, 1, j] + residual * share
-        history.blocks[block, 2, j] = kept * history.blocks[block, 2, j] + residual * residual * share
+        history.cell_times[place] = time
+    cell, signals = history.cells[place], scales.signals
+    for j in range(signals.shape[1]):
+        cell[CELL_LEVEL, j] = kept * cell[CELL_LEVEL, j] + share * signals[LEVEL, j]
+        cell[CELL_FIT, j] = kept * cell[CELL_FIT, j] + share * signals[FIT, j]
+        cell[CELL_ENERGY, j] = kept * cell[CELL_ENERGY, j] + share * signals[STEP, j] * signals[STEP, j]
     course.row, course.time = course.row + 1, time
 
 
 @kernel(_nrt=False)
-def _outside(course: np.record, beyond: float, is_open: bool, moving: bool) -> int:
-    """A row that no concept holds. While the machine may be `moving` between them, it raises nothing."""
-    course.outside += 1
-    course.longest_outside = max(course.longest_outside, course.outside)
-    course.pressure += min(max(_URGENCY * beyond, 1 / _MOST_PATIENCE), 1 / _LEAST_PATIENCE)
-    if not is_open:
-        if moving or not course.pressure >= 1:
-            return NOTHING
-        _open(course)
-    # A drift that comes and goes must stay away for longer than it has before.
-    unbroken = course.outside > _LONGEST_CALM // 2
-    course.calm_needed = min(max(course.calm_needed - unbroken, 2 * course.calm), _LONGEST_CALM)
-    course.weight, course.calm, course.last_outside = course.weight + 1, 0, course.row
-    return NOTHING if is_open else LEFT
+def _conclude(layout: Layout, intake: Intake, tuning: Tuning, scores: np.ndarray) -> np.float32:
+    """Applies the hard limits, and gives the highest score."""
+    first, highest = len(layout.averages) + layout.conditions, _F(0)
+    for j in range(len(scores)):
+        value = intake.inputs[first + j]
+        if value < tuning.lows[j] or value > tuning.highs[j]:
+            scores[j] = max(scores[j], 1.5 + max(tuning.lows[j] - value, value - tuning.highs[j]))
+        highest = max(highest, scores[j])
+    return highest
 
 
 @kernel(_nrt=False)
-def _inside(
-    course: np.record, evidence: Evidence, tracks: np.ndarray, readings: np.ndarray, is_open: bool
-) -> int:
-    course.outside, course.pressure = 0, 0
-    if is_open and not is_blind(tracks, readings):
-        course.calm += 1 if _has_faded(evidence, tracks) else _HOVERING
-        needed = max(course.calm_needed, _CALM if course.weight >= ESTABLISHED else _DOUBTFUL_CALM)
-        if course.calm >= needed and course.row - course.mode_since >= min(course.row, 2 * _CALM):
-            return RETURNED
-    return NOTHING
+def _write_expected(
+    layout: Layout, row: np.ndarray, tuning: Tuning, levels: np.ndarray, out: np.ndarray
+) -> None:
+    for column in range(len(out) if len(out) > len(row) else 0):
+        out[column] = np.nan
+    for t in range(len(row)):
+        j, tag, source = t - layout.conditions, layout.tags[t], layout.sources[t]
+        value = (
+            row[t] if j < 0 else tag.centre + tag.scale * (tuning.offsets[j] + tuning.gains[j] * levels[j])
+        )
+        out[source.column] = value
 
 
 @kernel(_nrt=False)
-def _open(course: np.record) -> None:
-    """An episode soon after a brief one, or a third in a row, is the same drift coming and going."""
-    absence = course.row - course.last_outside
-    course.repeats = course.repeats + 1 if absence <= 2 * _LONGEST_CALM else 0
-    if absence <= 4 * _CALM or course.repeats >= (2 if course.weight >= ESTABLISHED else 1):
-        course.calm = absence
+def _gather(loop: Loop, course: np.record, is_open: bool) -> bool:
+    """Keeps sound rows in new conditions. Says when they are enough for a region."""
+    novel = novelty(loop.room, loop.fitted) > loop.familiar
+    course.novelty = smooth(course.novelty, novel, 1 / 32)
+    if is_open or course.outside:
+        course.novel_rows = 0 if is_open else course.novel_rows
+    elif novel and course.novelty > 0.5 and course.novel_rows < loop.stride * len(loop.gathered):
+        for i in range(len(loop.room.inputs)):
+            loop.gathered[course.novel_rows // loop.stride, i] = loop.room.inputs[i]
+        course.novel_rows += 1
+    return course.novel_rows >= loop.stride * len(loop.gathered)
+
+
+@kernel(_nrt=False)
+def _decide(course: np.record, evidence: Evidence, bars: np.ndarray, joint: float, is_open: bool) -> int:
+    if course.score > 1:
+        course.outside += 1
+        course.pressure += min(max(_URGENCY * (course.score - 1), 1 / _MOST_PATIENCE), 1 / _LEAST_PATIENCE)
+        if not is_open:
+            return LEFT if course.pressure >= 1 else DUE if course.row == course.due else NOTHING
+        # A drift that comes and goes must stay away for longer than it has before.
+        unbroken = course.outside > _LONGEST_CALM // 2
+        course.calm_needed = min(max(course.calm_needed - unbroken, 2 * course.calm), _LONGEST_CALM)
+        course.weight, course.calm, course.last_outside = course.weight + 1, 0, course.row
+        for j in range(len(bars) if course.row >= course.news_from and course.outside > 1 else 0):
+            if evidence.scores[j] > bars[j] and evidence.suspects[j]:
+                return NEWS
     else:
-        course.calm = course.calm_needed = 0
-    course.weight = 0
+        course.outside, course.pressure = 0, 0
+        if is_open:
+            course.calm += 1 if _has_faded(evidence, bars, joint) else _HOVERING
+            if course.calm >= max(
+                course.calm_needed, _CALM if course.weight >= ESTABLISHED else _DOUBTFUL_CALM
+            ):
+                return RETURNED
+    return DUE if course.row == course.due else NOTHING
+
+
+def open_course(course: np.record) -> None:
+    """An episode soon after a brief one, or a third in a row, is the same drift coming and going."""
+    absence = course["row"] - course["last_outside"]
+    course["repeats"] = course["repeats"] + 1 if absence <= 2 * _LONGEST_CALM else 0
+    again = absence <= 4 * _CALM or course["repeats"] >= (2 if course["weight"] >= ESTABLISHED else 1)
+    course["calm_needed"] = min(max(course["calm_needed"], 2 * absence), _LONGEST_CALM) if again else 0
+    course["weight"], course["calm"], course["last_outside"] = 1, 0, course["row"]
 
 
 @kernel(_nrt=False)
-def _has_faded(evidence: Evidence, tracks: np.ndarray) -> bool:
-    """Whether what showed the episode is well within its limits, and not just inside the border."""
-    gauge, border = evidence.gauge[0], evidence.border[0]
-    for axis in (SLOW_LEVEL, JOINT):  # a plant that still rings passes the drift from tag to tag
-        if gauge.shares[axis] > border.floor[axis] + _SETTLED * border.margin[axis]:
+def _has_faded(evidence: Evidence, bars: np.ndarray, joint: float) -> bool:
+    """Whether what showed the episode is well within its limits, and not just inside them."""
+    for j in range(len(bars)):
+        if evidence.suspects[j] or (bars[j] > 1 and evidence.shares[SPREAD, j] > FADED):
             return False
-    for j in range(len(tracks)):
-        views, limits = evidence.averages[j].views, evidence.limits[j].limits
-        for kind, view in enumerate(SIGNATURE_VIEWS):
-            share = views[view] / limits[view]
-            if view == SLOW_SPREAD:
-                share = max(views[SPREAD] / limits[view], 0)  # the quicker view tells sooner
-            if tracks[j].involved[kind] and abs(share) > _FADED:
-                return False
-    return True
-
-
-@kernel(_nrt=False)
-def _within(corridor: np.ndarray, readings: np.ndarray) -> bool:
-    for j in range(len(readings)):
-        if readings[j].kind != MISSING and not corridor[j, 0] <= readings[j].value <= corridor[j, 1]:
-            return False
-    return True
-
-
-@kernel(_nrt=False)
-def is_blind(tracks: np.ndarray, readings: np.ndarray) -> bool:
-    """Whether a tag that shows the open episode is missing."""
-    for j in range(len(tracks)):
-        involved = tracks[j].involved
-        if readings[j].kind == MISSING and (involved[0] or involved[1] or involved[2]):
-            return True
-    return False
+    return joint < 0.75

@@ -1,0 +1,288 @@
+"""The regions of operation, and what they expect each symptom to read.
+
+A region is a mean and a covariance of the inputs. It gives a symptom two deviations: its LEVEL from what the
+conditions alone imply, and its FIT from what all other inputs imply. For each symptom the regions are
+weighed by how well they hold the other inputs, so a faulty tag cannot choose the region that excuses it.
+Their distributions are then mixed into a normal score: a state that is rare scores 2 or 3, and cannot set
+the limits. Far from a region, its deviations count for less, as under Student's t.
+"""
+
+from typing import Annotated, NamedTuple
+
+import numpy as np
+
+from driftwarden.models.jit import kernel
+from driftwarden.models.residuals import group_shape, multiply
+from driftwarden.schemas.stored import Array, require, stored
+
+LEVEL, FIT = 0, 1
+TAILS = 8.0  # degrees of freedom
+_NEGLIGIBLE = 9.0  # a region whose log weight is this far behind has no say
+_LOGISTIC = 1.7  # makes the logistic distribution nearly the normal one
+_F = np.float32
+
+
+@stored()
+class Regions(NamedTuple):
+    shares: Annotated[np.ndarray, Array(_F, None)]  # of the healthy rows
+    means: Annotated[np.ndarray, Array(_F, "shares", "inputs")]
+    # For each group of symptoms, the precision matrix of the given inputs and that group.
+    precisions: Annotated[np.ndarray, Array(_F, "shares", None, "size", "size")]
+    heights: Annotated[np.ndarray, Array(_F, "shares")]  # the log density at the mean
+    given: Annotated[np.ndarray, Array(_F, "shares", "c", "c")]  # the precision of the given inputs alone
+    slopes: Annotated[np.ndarray, Array(_F, "shares", "c", "symptoms")]  # of the symptoms on those
+    scatter: Annotated[np.ndarray, Array(_F, "shares", "symptoms")]  # the standard deviation that is left
+
+    def check(self) -> None:
+        (count, given, symptoms), (groups, size) = self.slopes.shape, self.precisions.shape[1:3]
+        whole = count and self.means.shape[1] == given + symptoms
+        require(whole and groups * (size - given) >= symptoms, "the regions do not fit their inputs")
+
+
+def group_inputs(given: int, symptoms: int) -> list[np.ndarray]:
+    groups, slots = group_shape(max(symptoms, 1))
+    return [np.r_[:given, given + g * slots : given + min((g + 1) * slots, symptoms)] for g in range(groups)]
+
+
+def new_regions(shares: np.ndarray, means: np.ndarray, covariances: list[np.ndarray], given: int) -> Regions:
+    """`covariances` has regions x inputs x inputs for each of the `group_inputs`."""
+    size = covariances[0].shape[-1]
+    precisions = np.zeros((len(shares), len(covariances), size, size), _F)
+    alone, slopes, variances = np.linalg.inv(covariances[0][:, :given, :given]), [], []
+    for group, own in enumerate(covariances):
+        precisions[:, group, : own.shape[1], : own.shape[1]] = np.linalg.inv(own)
+        cross = own[:, :given, given:]
+        slopes.append(alone @ cross)
+        variances.append(np.diagonal(own, 0, 1, 2)[:, given:] - (cross * slopes[-1]).sum(axis=1))
+    heights = -sum(np.linalg.slogdet(own)[1] for own in covariances) / 2
+    scatter = np.sqrt(np.concatenate(variances, axis=1))
+    parts = shares, means, precisions, heights, alone, np.concatenate(slopes, axis=2), scatter
+    return Regions(*(np.ascontiguousarray(part, _F) for part in parts))
+
+
+def joined(parts: list[Regions]) -> Regions:
+    return parts[0] if len(parts) == 1 else Regions(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+class Expectation(NamedTuple):
+    """The room that `expect` works in, and its results. None of it outlasts a row but as a cache."""
+
+    turns: np.ndarray  # as in `Layout`
+    inputs: np.ndarray  # to be filled in, with `unknown`
+    unknown: np.ndarray  # the inputs that say nothing of the others
+    swept_for: np.ndarray
+    swept: np.ndarray  # the precisions without the unknown inputs
+    offsets: np.ndarray  # regions x inputs: from the means
+    pulls: np.ndarray  # the same times the precision
+    diagonals: np.ndarray
+    standings: np.ndarray  # a STANDING for each region
+    gathered: np.ndarray
+    regional: np.ndarray  # one region's results, as below
+    sums: np.ndarray  # a SUM for each symptom
+    results: np.ndarray  # RESULTS x symptoms
+
+
+# After LEVEL and FIT: their units, the expected value, and how much of FIT's unit is due to unknown inputs.
+UNIT, EXPECTED, LOST, RESULTS = 2, 4, 5, 6
+STANDING = np.dtype([("height", "f4"), ("distance", "f4"), ("novelty", "f4"), ("best_case", "f4")])
+SUM = np.dtype([("top", "f8"), ("weight", "f8"), ("below", "f8", 2), ("above", "f8", 2), ("rest", "f8", 4)])
+
+
+def new_expectation(regions: Regions, turns: np.ndarray) -> Expectation:
+    (count, inputs), symptoms = regions.means.shape, regions.scatter.shape[1]
+    return Expectation(
+        turns=turns,
+        inputs=np.zeros(inputs, _F),
+        unknown=np.zeros(inputs, np.uint8),
+        swept_for=np.full(inputs, 2, np.uint8),
+        swept=np.empty_like(regions.precisions),
+        offsets=np.zeros((count, inputs), _F),
+        pulls=np.zeros((count, inputs), _F),
+        diagonals=np.zeros((count, inputs), _F),
+        standings=np.zeros(count, STANDING),
+        gathered=np.zeros((2, regions.precisions.shape[-1]), _F),
+        regional=np.zeros((RESULTS, symptoms), _F),
+        sums=np.zeros(symptoms, SUM),
+        results=np.zeros((RESULTS, symptoms), _F),
+    )
+
+
+@kernel(_nrt=False)
+def expect(regions: Regions, room: Expectation) -> int:
+    """Fills `room.results`, and gives the region that holds the row best. A symptom with no value gets NaN for its deviations."""
+    unknown, changed = 0, 0
+    for i in range(len(room.inputs)):
+        unknown += room.unknown[i]
+        changed += room.unknown[i] != room.swept_for[i]
+    if changed:
+        _sweep(regions, room, unknown > 0)
+    known = len(room.inputs) - unknown + (regions.precisions.shape[1] - 1) * regions.given.shape[1]
+    for k in range(len(regions.shares)):
+        _measure(regions, room, room.swept[k] if unknown else regions.precisions[k], k)
+    if len(regions.shares) > 1:
+        return _mix(regions, room, known)
+    _apply(regions, room, 0, known, room.results)
+    return 0
+
+
+@kernel(_nrt=False)
+def _sweep(regions: Regions, room: Expectation, needed: bool) -> None:
+    """The sweep operator. It leaves the known inputs' precision, and the others' regression on them."""
+    given, size, inputs = regions.given.shape[1], regions.precisions.shape[2], len(room.inputs)
+    for i in range(inputs):
+        room.swept_for[i] = room.unknown[i]
+    for k in range(len(regions.shares)):
+        height = np.log(regions.shares[k]) + regions.heights[k]
+        for group in range(regions.precisions.shape[1]):
+            matrix, shift = regions.precisions[k, group], group * (size - given)
+            used = min(size, inputs - shift)
+            if needed:
+                for a in range(used):
+                    for b in range(used):
+                        room.swept[k, group, a, b] = matrix[a, b]
+                matrix = room.swept[k, group]
+                for a in range(used):
+                    if room.unknown[a if a < given else a + shift]:
+                        height -= np.log(_pivot(matrix, a, used)) / 2
+            for a in range(used):
+                room.diagonals[k, a if a < given else a + shift] = max(abs(matrix[a, a]), 1e-12)
+        room.standings[k].height = height
+
+
+@kernel(inline="always")
+def _pivot(matrix: np.ndarray, p: int, size: int) -> float:
+    pivot = max(matrix[p, p], _F(1e-6))
+    for a in range(size):
+        if a != p:
+            factor = matrix[a, p] / pivot
+            for b in range(size):
+                matrix[a, b] -= factor * matrix[p, b]
+            matrix[a, p] = factor
+    for b in range(size):
+        matrix[p, b] /= pivot
+    matrix[p, p] = -1 / pivot
+    return pivot
+
+
+@kernel(_nrt=False)
+def _measure(regions: Regions, room: Expectation, precisions: np.ndarray, k: int) -> None:
+    """A region's distance from the known inputs, and from the conditions alone."""
+    offsets, pulls, given, size = room.offsets[k], room.pulls[k], regions.given.shape[1], precisions.shape[1]
+    known, pulled, inputs = room.gathered[0], room.gathered[1], len(room.inputs)
+    for i in range(inputs):
+        offset, turn = room.inputs[i] - regions.means[k, i], room.turns[i]
+        offsets[i] = offset - turn * np.rint(offset / turn) if turn else offset
+    distance = _F(0)
+    for a in range(given):
+        known[a] = _F(0) if room.unknown[a] else offsets[a]
+    for group in range(len(precisions)):
+        shift = group * (size - given)
+        used = min(size, inputs - shift)
+        for a in range(given, used):
+            known[a] = _F(0) if room.unknown[a + shift] else offsets[a + shift]
+        for a in range(used, size):
+            known[a] = 0
+        multiply(precisions[group], known, pulled, used)
+        distance += _dot(known, pulled, used)
+        for a in range(given, used):
+            pulls[a + shift] = pulled[a]
+    for a in range(given):
+        offsets[a] = -pulled[a] if room.unknown[a] else offsets[a]
+    novelty = _F(0)
+    for a in range(given):
+        novelty += offsets[a] * _dot(regions.given[k, a], offsets, given)
+    room.standings[k].distance, room.standings[k].novelty = max(distance, _F(0)), novelty
+
+
+@kernel(_nrt=False, fastmath={"reassoc", "contract"})
+def _dot(first: np.ndarray, second: np.ndarray, count: int) -> np.float32:
+    total = _F(0)
+    for i in range(count):
+        total += first[i] * second[i]
+    return total
+
+
+@kernel(_nrt=False)
+def _apply(regions: Regions, room: Expectation, k: int, known: int, out: np.ndarray) -> None:
+    """One region's results."""
+    given, standing = regions.given.shape[1], room.standings[k]
+    offsets, pulls, diagonals = room.offsets[k, given:], room.pulls[k, given:], room.diagonals[k, given:]
+    means, unknown, levels = regions.means[k, given:], room.unknown[given:], out[LEVEL]
+    doubt = np.sqrt(max((_F(TAILS) + standing.novelty) / _F(TAILS + given), _F(1)))
+    for j in range(len(levels)):
+        levels[j] = offsets[j]
+    for a in range(given):
+        for j in range(len(levels)):
+            levels[j] -= room.offsets[k, a] * regions.slopes[k, a, j]
+    far, usual = _F(TAILS) + standing.distance, _F(TAILS + known - 1)
+    for j in range(len(levels)):
+        variance = diagonals[j] if unknown[j] else _F(1) / diagonals[j]
+        error = offsets[j] + pulls[j] if unknown[j] else pulls[j] * variance
+        own = _F(0) if unknown[j] else error * pulls[j]
+        unit = np.sqrt(variance * max((far - own) / usual, _F(1)))
+        out[UNIT + LEVEL, j], out[UNIT + FIT, j] = regions.scatter[k, j] * doubt, unit
+        levels[j] /= regions.scatter[k, j] * doubt
+        out[FIT, j], out[LOST, j] = error / unit, variance
+        out[EXPECTED, j] = means[j] - pulls[j] if unknown[j] else room.inputs[given + j] - error
+    size = regions.precisions.shape[2] - given
+    for j in range(len(levels)):
+        lost = _F(0)
+        if known < len(room.inputs) + (regions.precisions.shape[1] - 1) * given:
+            slot = given + j % size
+            lost = np.sqrt(max(1 - 1 / (regions.precisions[k, j // size, slot, slot] * out[LOST, j]), 0))
+        out[LOST, j] = lost
+
+
+@kernel(_nrt=False)
+def _mix(regions: Regions, room: Expectation, known: int) -> int:
+    given, power, best = regions.given.shape[1], (TAILS + known - 1) / 2, 0
+    floor = -np.inf
+    for k in range(len(regions.shares)):
+        standing, most = room.standings[k], _F(0)
+        for i in range(given, len(room.inputs)):
+            most = max(most, _F(0) if room.unknown[i] else room.pulls[k, i] ** 2 / room.diagonals[k, i])
+        standing.best_case = standing.height - power * np.log1p(max(standing.distance - most, 0) / TAILS)
+        whole = standing.height - power * np.log1p(standing.distance / TAILS)
+        if whole > floor:
+            floor, best = whole, k
+    for j in range(len(room.sums)):
+        total = room.sums[j]
+        total.top, total.weight = -np.inf, 0
+        total.below[0] = total.below[1] = total.above[0] = total.above[1] = 0
+        total.rest[0] = total.rest[1] = total.rest[2] = total.rest[3] = 0
+    _add(regions, room, best, known)
+    for k in range(len(regions.shares)):
+        if k != best and room.standings[k].best_case > floor - _NEGLIGIBLE:
+            _add(regions, room, k, known)
+    for j in range(len(room.sums)):
+        total = room.sums[j]
+        for signal in (LEVEL, FIT):
+            room.results[signal, j] = np.log(total.below[signal] / total.above[signal]) / _LOGISTIC
+        for result in range(UNIT, RESULTS):
+            room.results[result, j] = total.rest[result - UNIT] / total.weight
+    return best
+
+
+@kernel(_nrt=False)
+def _add(regions: Regions, room: Expectation, k: int, known: int) -> None:
+    """Adds a region to each symptom's sums, with its weight given the other inputs."""
+    given, standing, power = regions.given.shape[1], room.standings[k], _F((TAILS + known - 1) / 2)
+    _apply(regions, room, k, known, room.regional)
+    for j in range(len(room.sums)):
+        total, i = room.sums[j], given + j
+        distance, height = standing.distance, standing.height
+        if not room.unknown[i]:
+            distance = max(distance - room.pulls[k, i] ** 2 / room.diagonals[k, i], _F(0))
+            height -= np.log(room.diagonals[k, i]) / _F(2)
+        height -= power * np.log(_F(1) + distance / _F(TAILS))
+        if height < total.top - _NEGLIGIBLE:
+            continue
+        lead = np.exp(-abs(height - total.top))
+        kept, weight = (lead, 1.0) if height > total.top else (1.0, lead)
+        total.top, total.weight = max(total.top, height), kept * total.weight + weight
+        for signal in (LEVEL, FIT):
+            odds = np.exp(_LOGISTIC * np.minimum(np.maximum(room.regional[signal, j], -400), 400))
+            total.below[signal] = kept * total.below[signal] + weight * odds / (1 + odds)
+            total.above[signal] = kept * total.above[signal] + weight / (1 + odds)
+        for result in range(UNIT, RESULTS):
+            total.rest[result - UNIT] = kept * total.rest[result - UNIT] + weight * room.regional[result, j]

@@ -1,0 +1,80 @@
+"""Says which tags are wrong, and what they should read."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from driftwarden.models.cdmp.accepting import Accepted, look_back
+from driftwarden.models.cdmp.baseline import Name
+from driftwarden.models.cdmp.events import InvolvedTag
+from driftwarden.models.cdmp.evidence import FADED, SPREAD
+from driftwarden.models.cdmp.expectation import EXPECTED, FIT, LEVEL, UNIT
+from driftwarden.models.cdmp.onset import sharpened
+from driftwarden.models.cdmp.tracing import mean_of
+from driftwarden.models.cdmp.watch import Loop
+
+_WINDOW = 96  # most rows behind a description
+_PRESENT = 16  # rows behind a tag's value, if they show its deviation
+
+
+class Symptoms:
+    """The recent rows, read with the suspects set aside."""
+
+    def __init__(self, loop: Loop, concept: Accepted, names: Sequence[Name]) -> None:
+        self._loop, self._concept, self._names = loop, concept, names
+        inputs = loop.history.recent(loop.history.row - _WINDOW)
+        self._values, self._first = inputs[:, loop.layout.given :], loop.history.row - len(inputs)
+        self._results = look_back(loop, concept, inputs, loop.evidence.suspects).results
+
+    def wrong(self, since: int) -> list[int]:
+        """The worst first: the suspects, those past a hard limit, and one that is only unsteady.
+
+        Its STEP spoils its neighbours', which are not set aside, so only the strongest is believed.
+        """
+        evidence, tuning, values = self._loop.evidence, self._loop.tuning, self._values[-1]
+        scores, told = evidence.scores, self._loop.history.bars > 1
+        named = (
+            (evidence.suspects > 0) & ((scores > 1) | told) | (values < tuning.lows) | (values > tuning.highs)
+        )
+        fits = self._results[self._window(since), FIT]
+        sizes = mean_of((fits - named * mean_of(fits)) ** 2) * (scores >= min(FADED, scores.max()))
+        strongest = int(np.lexsort((scores, sizes))[-1])
+        named[strongest] |= not named.any() or evidence.shares[SPREAD, strongest] > 1
+        return sorted(np.flatnonzero(named).tolist(), key=lambda j: -scores[j])
+
+    def onset(self, wrong: list[int], earliest: int) -> int | None:
+        """The row of a clear step among the recent ones."""
+        start = max(earliest - self._first, 0)
+        row = sharpened(self._results[start:, [LEVEL, FIT]][:, :, wrong].reshape(-1, 2 * len(wrong)))
+        return None if row is None else self._first + start + row
+
+    def tag(self, j: int, since: int) -> InvolvedTag:
+        loop, concept, window = self._loop, self._concept, self._window(since)
+        tag, shares = loop.layout.tags[loop.layout.conditions + j], loop.evidence.shares[:, j]
+        signal = LEVEL if shares[FIT] < FADED < shares[LEVEL] else FIT
+        known = np.isfinite(self._values[:, j])
+        known[: window.start] &= not known[window].any()
+        values, results = self._values[known, j].astype(float), self._results[known, :, j].astype(float)
+        if not len(values):
+            return InvolvedTag(self._names[j], float(tag["centre"]), float(tag["centre"]), "unsteady")
+        expected = concept.offsets[j] + concept.gains[j] * results[:, EXPECTED]
+        if signal == LEVEL:
+            expected = values - results[:, LEVEL] * results[:, UNIT + LEVEL]
+        errors = values - expected
+        shown = slice(
+            -_PRESENT if errors[-_PRESENT:].mean() * errors.mean() > errors.mean() ** 2 / 2 else 0, None
+        )
+        value, should = (
+            float(tag["centre"] + tag["scale"] * own[shown].mean()) for own in (values, expected)
+        )
+        for bound, passed in ((loop.tuning.highs[j], np.greater), (loop.tuning.lows[j], np.less)):
+            if passed(values[-1], bound):
+                limit, value = (float(tag["centre"] + tag["scale"] * own) for own in (bound, values[-1]))
+                return InvolvedTag(self._names[j], should, value, "up" if value > limit else "down", limit)
+        deviations = results[:, signal]
+        if shares[SPREAD] > FADED and deviations.std() > 2 * abs(deviations.mean()):
+            return InvolvedTag(self._names[j], should, value, "unsteady")
+        return InvolvedTag(self._names[j], should, value, "up" if value > should else "down")
+
+    def _window(self, since: int) -> slice:
+        return slice(max(min(since - self._first, len(self._values) - 2), 0), None)
