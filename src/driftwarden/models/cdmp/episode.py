@@ -10,15 +10,14 @@ from typing import Annotated
 import numpy as np
 from msgspec import Struct
 
-from driftwarden.models.cdmp.concepts import ConceptPool, likeness, new_pool, unsigned
+from driftwarden.models.cdmp.concepts import ConceptPool, new_pool
+from driftwarden.models.cdmp.drift_types import moved_on, typed
 from driftwarden.models.cdmp.events import DriftEvent
 from driftwarden.models.cdmp.evidence import FADED
-from driftwarden.models.cdmp.expectation import FIT, LEVEL
-from driftwarden.models.cdmp.history import CELL_ENERGY, CELL_FIT, CELL_LEVEL
+from driftwarden.models.cdmp.history import CELL_FIT
 from driftwarden.models.cdmp.onset import fit_rise
 from driftwarden.models.cdmp.symptoms import Symptoms
 from driftwarden.models.cdmp.watch import ESTABLISHED, Loop, open_course
-from driftwarden.schemas.outputs import DriftType
 from driftwarden.schemas.stored import Array, require, stored
 
 GROWTH = 3.0  # of a tag's score, to be news
@@ -27,8 +26,6 @@ _FIRST_REVIEW = 40
 _TYPING_REVIEWS = 3
 _PAUSE = 24  # rows: the least between two updates
 _MOST_TAGS = 5
-_DOUBT = 0.02  # how much better the other type must fit to replace the one given
-_SIGNATURE_ROWS = 128
 _POOL = 16
 _WAYS = {"up": 1, "down": -1, "unsteady": 0}
 
@@ -85,7 +82,10 @@ class DriftEpisode(Struct):
         history, scores, event = loop.history, loop.evidence.scores, self.latest
         course, row = history.course[0], history.row - 1
         if is_due and self.reviews < _TYPING_REVIEWS:
-            event, self.reviews = self._typed(loop, event, history.row), self.reviews + 1
+            event, self.reviews = (
+                typed(loop, self.pool, event, self.earliest, self.raised, history.row),
+                self.reviews + 1,
+            )
         since = max(event.onset_row, self.earliest)
         wrong = symptoms.wrong(since)
         turned = [
@@ -99,7 +99,9 @@ class DriftEpisode(Struct):
             self.pause = 2 * self.pause if row - self.latest.row < 4 * self.pause else _PAUSE
             joined = [j for j in news if history.bars[j] == 1 or j in turned]
             if joined and (onset := symptoms.onset(joined, self.latest.row)) is not None:
-                since, event = onset, self._moved_on(loop, event, onset)
+                since = onset
+                if moved := moved_on(loop, self.pool, event, self.raised, onset):
+                    event, self.raised, self.earliest = moved, onset, onset
             wrong.sort(key=lambda j: j not in news)
         course["news_from"] = row + self.pause
         event = replace(event, state="updated", row=row, time=history.time_of(row), reason=None)
@@ -112,7 +114,9 @@ class DriftEpisode(Struct):
         course, row = history.course[0], history.row - 1
         last = int(course["last_outside"]) - 1
         if event.drift_type is None:
-            event = self._typed(loop, event, min(last + history.cell, row + 1))
+            event = typed(
+                loop, self.pool, event, self.earliest, self.raised, min(last + history.cell, row + 1)
+            )
         assert event.concept is not None
         self.pool.see(event.concept, last, history.time_of(last))
         if course["weight"] >= ESTABLISHED or history.bars.max() > 1.5 * GROWTH:
@@ -133,60 +137,6 @@ class DriftEpisode(Struct):
         self.ways[wrong[:_MOST_TAGS]] = [_WAYS[tag.direction] for tag in tags]
         return replace(event, tags=tags, score=float(loop.history.course["score"][0]))
 
-    def _typed(self, loop: Loop, event: DriftEvent, end: int) -> DriftEvent:
-        rise = fit_rise(loop.history, self.earliest, self.raised, end)
-        abrupt = rise.abruptness > (_DOUBT if event.drift_type == "incremental" else -_DOUBT)
-        if rise.onset < event.onset_row - 2 * loop.history.cell:
-            event = replace(event, onset_row=rise.onset, onset_time=loop.history.time_of(rise.onset))
-        if event.drift_type == "recurrent":
-            assert event.concept is not None
-            if abrupt or self.pool.could_ramp(event.concept):
-                return event
-            event = replace(event, concept=None)
-        return self._named(event, signature(loop, max(event.onset_row, self.earliest), end), abrupt)
-
-    def _moved_on(self, loop: Loop, event: DriftEvent, onset: int) -> DriftEvent:
-        """A step that leaves the drift unlike what it was begins another concept."""
-        history = loop.history
-        if event.concept is None or onset - self.raised < _SIGNATURE_ROWS:
-            return event
-        before, now = signature(loop, self.raised, onset - history.cell), signature(loop, onset, history.row)
-        if (
-            likeness(unsigned(now), unsigned(before))
-            if self.pool.swings(event.concept)
-            else likeness(now, before)
-        ) > 0.6:
-            return event
-        self.raised = self.earliest = onset
-        return self._named(replace(event, concept=None), now, abrupt=True)
-
-    def _named(self, event: DriftEvent, signature: np.ndarray, abrupt: bool) -> DriftEvent:
-        """The event with its concept, from the pool or new to it."""
-        known = self.pool.recognise(signature, abrupt, other_than=event.concept)
-        if known is not None:
-            if event.concept is not None:
-                self.pool.discard(event.concept)
-            row, time = self.pool.last_seen(known)
-            return replace(
-                event, drift_type="recurrent", concept=known, last_seen_row=row, last_seen_time=time
-            )
-        concept = event.concept or self.pool.add(signature)
-        self.pool.follow(concept, signature, abrupt)
-        kind: DriftType = "abrupt" if abrupt else "incremental"
-        return replace(event, drift_type=kind, concept=concept, last_seen_row=None, last_seen_time=None)
-
 
 def new_episode(symptoms: int) -> DriftEpisode:
     return DriftEpisode(new_pool(_POOL, symptoms), np.zeros(symptoms, np.int8))
-
-
-def signature(loop: Loop, start: int, end: int) -> np.ndarray:
-    """3 x symptoms: the shift in LEVEL, the shift in FIT and the extra spread, each in limits."""
-    history, limits = loop.history, loop.limits
-    cells = history.cells_between(max(start, end - _SIGNATURE_ROWS), end)[1]
-    if not len(cells):
-        cells = history.cells[[(end - 1) // history.cell % len(history.cells)]]
-    level, fit = (limits.limits[limits.views["signal"] == signal][2] for signal in (LEVEL, FIT))
-    means = cells.mean(axis=0)
-    spread = np.sqrt(np.maximum(means[CELL_ENERGY] - means[CELL_FIT] ** 2, 1)) - 1
-    return np.array([means[CELL_LEVEL] / level, means[CELL_FIT] / fit, spread], float)
