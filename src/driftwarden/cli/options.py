@@ -33,6 +33,18 @@ def add_model_options(parser: argparse.ArgumentParser) -> None:
         help="what counts as healthy: each asset's first N rows, a duration such as 30d, or START..END "
         "(default: the model's healthy rows, or else 500 rows)",
     )
+    add_conditions_option(parser)
+
+
+def add_conditions_option(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--conditions",
+        dest="set:drift.conditions",
+        action="extend",
+        type=lambda text: [name.strip() for name in text.split(",") if name.strip()],
+        metavar="A,B",
+        help="tags that explain the others and never alert, such as load and ambient temperature",
+    )
 
 
 def add_kafka_options(parser: argparse.ArgumentParser) -> None:

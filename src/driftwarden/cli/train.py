@@ -5,7 +5,7 @@ import math
 from pathlib import Path
 
 from driftwarden.cli.lines import printable
-from driftwarden.cli.options import add_input_options, load_settings
+from driftwarden.cli.options import add_conditions_option, add_input_options, load_settings
 from driftwarden.errors import UserError
 
 
@@ -18,6 +18,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="what is `normal` where it has no label: each asset's first N rows, a duration such as 30d, "
         "or START..END",
     )
+    add_conditions_option(parser)
     add_input_options(parser)
 
 

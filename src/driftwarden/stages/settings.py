@@ -72,6 +72,7 @@ class RowSettings(Section, frozen=True):
 
 class DriftSettings(Section, frozen=True):
     baseline: HealthyRange | None = None
+    conditions: Annotated[tuple[str, ...], Meta(max_length=16)] = ()
     false_alarm_every: Duration = Duration(30 * DAY)
     history_kib: Annotated[int, Meta(ge=64, le=1 << 20)] = 768
 

@@ -13,13 +13,14 @@ concept_from_1 = named("judge", "miss_rate", "last_seen")
 
 def detectors_from_1(old: dict[str, Any]) -> dict[str, Any]:
     given = old["settings"]["drift.baseline"]
-    fitting = named("tags", "counters", "remarks")(old["words"]) | {
+    fitting: dict[str, Any] = named("tags", "counters", "remarks")(old["words"]) | {
         "detectors": old["detectors"],
         "collector": old["collector"],
         "healthy_range": given and named("rows", "duration", "start")(given),
+        "conditions": [],
         "false_alarm_every": old["settings"]["drift.false_alarm_every"],
     }
-    kept = {"episodes": old["episodes"], "fitting": fitting}
+    kept = {"episodes": old["episodes"], "fitting": fitting, "told": {"tags": {}, "rise": 0}}
     return kept | named("order", "accepts", "accepting")(old["open"])
 
 

@@ -9,8 +9,6 @@ from driftwarden.schemas.outputs import Alert, DriftType, Kind, Step, stable_id
 from driftwarden.schemas.stored import stored
 from driftwarden.schemas.times import to_datetime
 
-_FREE_UPDATES = 3
-
 
 @stored(migrations.episode_from_1)
 class EpisodeState(Struct):
@@ -33,12 +31,6 @@ class EpisodeAlerts:
     @property
     def is_open(self) -> bool:
         return self.state.episode is not None
-
-    def may_report(self, time: int) -> bool:
-        """After its first few updates, an episode gets another only once it has lasted twice as long."""
-        state = self.state
-        doubled = time - state.raised >= 2 * (state.last_time - state.raised)
-        return not self.is_open or state.updates < _FREE_UPDATES or doubled
 
     def report(
         self, time: int, onset: int, message: str, drift_type: DriftType | None = None, **fields: Any

@@ -1,29 +1,69 @@
 """The detector's events in an operator's words."""
 
 import math
+from collections.abc import Sequence
 
-from driftwarden.models.cdmp.events import DriftEvent
+from msgspec import Struct
+
+from driftwarden.models.cdmp.events import DriftEvent, InvolvedTag
 from driftwarden.schemas.outputs import Alert, TagChange
+from driftwarden.schemas.stored import stored
 from driftwarden.schemas.times import to_datetime
 from driftwarden.stages.alerting.episodes import EpisodeAlerts
 from driftwarden.stages.wording import number, some_of
 
-
-def report(episodes: EpisodeAlerts, event: DriftEvent, time: int, onset: int) -> Alert:
-    tags = _changes(event)
-    last_seen = None if event.last_seen_time is None else to_datetime(event.last_seen_time)
-    opening = f"{event.drift_type.capitalize()} drift" if event.drift_type else "Drift"
-    if last_seen:
-        opening += f", last seen {last_seen:%Y-%m-%d %H:%M} UTC"
-    moved = some_of([_describe(tag) for tag in tags[:3]])
-    message = f"{opening}: {moved}." if moved else f"{opening}."
-    return episodes.report(time, onset, message, event.drift_type, tags=tags, last_seen=last_seen)
+_RISING_SCORES = (3, 9, 27)
+_RISE = 75  # in severity, at each of them
+_HIGHEST = 1000
+_DESCRIBED = 3  # tags in a sentence
+_GROWN = 1.5  # times the deviation that was last told
 
 
-def clear(episodes: EpisodeAlerts, event: DriftEvent, time: int, accepted_by: str) -> Alert:
-    accepted = event.reason == "accepted"
-    message = f"Accepted as a new baseline{accepted_by}." if accepted else "Back to its baseline behaviour."
-    return episodes.clear(time, event.reason or "returned", message, event.drift_type, tags=_changes(event))
+@stored()
+class Told(Struct):
+    """What the alerts of the open episode have said."""
+
+    tags: dict[str, TagChange] = {}  # each as it was last told
+    rise: int = 0  # of the severity
+
+
+class DriftAlerts:
+    def __init__(self, episodes: EpisodeAlerts, told: Told) -> None:
+        self._episodes, self._told = episodes, told
+
+    def report(self, event: DriftEvent, conditions: Sequence[object], time: int, onset: int) -> Alert:
+        told, tags = self._told, _changes(event)
+        last_seen = None if event.last_seen_time is None else to_datetime(event.last_seen_time)
+        opening = [f"{event.drift_type.capitalize()} drift" if event.drift_type else "Drift"]
+        if last_seen:
+            opening.append(f"last seen {last_seen:%Y-%m-%d %H:%M} UTC")
+        if told.tags and (news := _news(tags[:_DESCRIBED], told.tags)):
+            opening.append(news)
+        told.tags |= {tag.name: tag for tag in tags}
+        told.rise = max(told.rise, _RISE * sum(event.score >= score for score in _RISING_SCORES))
+        message = ": ".join(filter(None, [", ".join(opening), _describe(event.tags, conditions)])) + "."
+        return self._episodes.report(
+            time, onset, message, event.drift_type, tags=tags, last_seen=last_seen, severity=self._severity
+        )
+
+    def clear(self, event: DriftEvent, time: int, accepted_by: str) -> Alert:
+        accepted, severity = event.reason == "accepted", self._severity
+        message = (
+            f"Accepted as a new baseline{accepted_by}." if accepted else "Back to its baseline behaviour."
+        )
+        self._told.tags, self._told.rise = {}, 0
+        return self._episodes.clear(
+            time,
+            event.reason or "returned",
+            message,
+            event.drift_type,
+            tags=_changes(event),
+            severity=severity,
+        )
+
+    @property
+    def _severity(self) -> int:
+        return min(self._episodes.severity + self._told.rise, _HIGHEST)
 
 
 def _changes(event: DriftEvent) -> list[TagChange]:
@@ -33,12 +73,39 @@ def _changes(event: DriftEvent) -> list[TagChange]:
     ]
 
 
-def _finite(value: float | None) -> float | None:
-    return float(value) if value is not None and math.isfinite(value) else None
+def _finite(value: float) -> float | None:
+    return float(value) if math.isfinite(value) else None
 
 
-def _describe(tag: TagChange) -> str:
-    if tag.direction == "unsteady" or tag.baseline is None or tag.value is None:
-        return f"{tag.name} is {tag.direction}"
-    before, now = number(tag.baseline, tag.value), number(tag.value, tag.baseline)
-    return f"{tag.name} is {tag.direction} from {before} to {now}"
+def _news(tags: list[TagChange], told: dict[str, TagChange]) -> str | None:
+    if joined := [tag.name for tag in tags if tag.name not in told]:
+        return f"now also in {some_of(joined)}"
+    if turned := [tag.name for tag in tags if {tag.direction, told[tag.name].direction} == {"up", "down"}]:
+        return f"now the other way in {some_of(turned)}"
+    if grown := [tag.name for tag in tags if _deviation(tag) > _GROWN * _deviation(told[tag.name])]:
+        return f"growing in {some_of(grown)}"
+    return None
+
+
+def _deviation(tag: TagChange) -> float:
+    if tag.direction == "unsteady" or tag.value is None or tag.baseline is None:
+        return math.nan
+    return abs(tag.value - tag.baseline)
+
+
+def _describe(tags: Sequence[InvolvedTag], conditions: Sequence[object]) -> str:
+    """The conditions are named once."""
+    context = f" at this {some_of([str(name) for name in conditions])}" if conditions else ""
+    context = " in these conditions" if len(conditions) > 2 else context
+    clauses = []
+    for tag in tags[:_DESCRIBED]:
+        if tag.limit is not None:
+            side = "above" if tag.direction == "up" else "below"
+            what = f"{number(tag.value, tag.limit)}, {side} its limit of {number(tag.limit, tag.value)}"
+        elif tag.direction == "unsteady" or not math.isfinite(tag.value - tag.baseline):
+            what = tag.direction
+        else:
+            expected = number(tag.baseline, tag.value)
+            what, context = f"{number(tag.value, tag.baseline)}, where {expected} is expected{context}", ""
+        clauses.append(f"{tag.name} is {what}")
+    return "; ".join(clauses)

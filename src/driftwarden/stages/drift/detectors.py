@@ -15,7 +15,7 @@ from driftwarden.schemas.records import Command, Record, Rows
 from driftwarden.schemas.stored import require, stored
 from driftwarden.stages.alerting.episodes import EpisodeAlerts, EpisodeState
 from driftwarden.stages.cuts import select
-from driftwarden.stages.drift import alerts
+from driftwarden.stages.drift.alerts import DriftAlerts, Told
 from driftwarden.stages.drift.fitting import Fitting, FittingState
 from driftwarden.stages.labels.book import LabelBook
 from driftwarden.stages.sensors.sensors import Sensors
@@ -28,6 +28,7 @@ _MOST_UNDONE = 7
 class DetectorsState(Struct):
     fitting: FittingState = field(default_factory=FittingState)
     episodes: EpisodeState = field(default_factory=EpisodeState)
+    told: Told = field(default_factory=Told)
     order: list[int] = []  # of the detectors, by their latest event
     accepts: list[list[int]] = []  # the detectors that had an episode at each accept
     accepting: str | None = None  # by whom, while an accept waits for more rows
@@ -49,6 +50,7 @@ class Detectors:
     ) -> None:
         self._asset, self._labels, self.state = asset, labels, state
         self.episodes = EpisodeAlerts(asset, "drift", settings.severity.drift, state.episodes)
+        self._wording = DriftAlerts(self.episodes, state.told)
         self.fitting = Fitting(asset, settings.drift, model_healthy, labels, sensors, state.fitting)
         self.detectors = self.fitting.detectors
 
@@ -65,7 +67,7 @@ class Detectors:
         return self.fitting.wants(rows) if self.state.accepting is None else 1
 
     def process(self, rows: Rows) -> list[Record]:
-        """Alerts or a reject."""
+        """Alerts and rejects."""
         events: list[tuple[int, DriftEvent]] = []
         drifting, active = self._drifting(), None
         for index, detector in enumerate(self.detectors):
@@ -79,7 +81,7 @@ class Detectors:
             found += self._alerts(drifting, sorted(events, key=lambda entry: entry[1].time or 0))
         if (problem := self.fitting.learn(rows, active)) and not self.detectors:
             found.append(Reject(problem, asset=self._asset))
-        return found
+        return found + self.fitting.take_rejects()
 
     def accept(self, command: Command, time: int) -> list[Alert]:
         state, drifting = self.state, self._drifting()
@@ -118,11 +120,11 @@ class Detectors:
                 by, state.accepting = state.accepting, None
                 if by is not None and event.reason != "accepted":
                     state.accepts.pop()
-                yield alerts.clear(self.episodes, event, time, by or "")
-            elif event.state != "cleared" and self.episodes.may_report(time):
+                yield self._wording.clear(event, time, by or "")
+            elif event.state != "cleared":
                 onset = event.onset_time or 0
                 onset = min(onset, self.episodes.onset) if others else onset
-                yield alerts.report(self.episodes, event, time, onset)
+                yield self._wording.report(event, self.detectors[index].conditions, time, onset)
 
     def notes(self) -> list[str]:
         noted = dict.fromkeys([0, *self._drifting()] if self.detectors else [])

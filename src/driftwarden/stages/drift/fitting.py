@@ -14,7 +14,8 @@ from msgspec.structs import replace
 from driftwarden.errors import UserError
 from driftwarden.models.cdmp.detector import CDMPDetector
 from driftwarden.models.cdmp.stream import DetectorState
-from driftwarden.schemas.records import Rows
+from driftwarden.schemas.outputs import Reject
+from driftwarden.schemas.records import Record, Rows
 from driftwarden.schemas.stored import stored
 from driftwarden.schemas.times import DAY, UNDATED, Duration, iso
 from driftwarden.stages.cuts import select
@@ -37,7 +38,8 @@ class FittingState(Struct):
     tags: tuple[str, ...] = ()  # of the latest rows
     counters: list[str] = []
     remarks: list[str] = []
-    healthy_range: dict[str, int | None] | None = None  # this and the next are the settings that it ran under
+    healthy_range: dict[str, int | None] | None = None  # from here on, the settings that it ran under
+    conditions: list[str] = []
     false_alarm_every: int = 0
 
 
@@ -58,9 +60,13 @@ class Fitting:
         if state.detectors or state.collector:
             if state.healthy_range != given:
                 raise changed_setting("drift.baseline")
+            if set(state.conditions) != set(settings.conditions):
+                raise changed_setting("drift.conditions")
             if state.false_alarm_every != settings.false_alarm_every:
                 raise changed_setting("drift.false_alarm_every")
         state.healthy_range, state.false_alarm_every = given, settings.false_alarm_every
+        state.conditions = list(settings.conditions)
+        self._rejects: list[Record] = []
         self._collector = self._new_collector(state.collector) if state.collector else None
         self._sort_tags(state.tags)
 
@@ -89,7 +95,14 @@ class Fitting:
 
     def _sort_tags(self, tags: tuple[str, ...]) -> None:
         known = {*self.state.counters, *(tag for detector in self.detectors for tag in detector.tags)}
-        self.state.tags, self._new_tags = tags, tuple(tag for tag in tags if tag not in known)
+        conditions = self._settings.conditions
+        self.state.tags = tags
+        self._collected = tuple(tag for tag in tags if tag in conditions or tag not in known)
+        self._new_tags = tuple(tag for tag in self._collected if tag not in conditions)
+
+    def take_rejects(self) -> list[Record]:
+        rejects, self._rejects = self._rejects, []
+        return rejects
 
     def _new_collector(self, state: HealthyRowsState | None = None) -> HealthyRows:
         return HealthyRows(self._asset, self._settings.baseline, not self.detectors, state)
@@ -119,12 +132,12 @@ class Fitting:
         """`active` marks the rows of a drift. Says why the healthy range goes on for longer than planned."""
         if not (collector := self._collector):
             return None
-        values = select(rows, self._new_tags)
+        values = select(rows, self._collected)
         if active is not None:
             values = np.where(active[:, None], np.nan, values)
-        if not collector.add(Rows(self._asset, self._new_tags, rows.times, values, labels=rows.labels)):
+        if not collector.add(Rows(self._asset, self._collected, rows.times, values, labels=rows.labels)):
             return None
-        problem = collector.extend(len(self._new_tags))
+        problem = collector.extend(len(self._collected))
         if collector.is_short:
             return problem
         faults = self._labels.known_faults(int(rows.times[-1]))
@@ -151,7 +164,7 @@ class Fitting:
         """The default range is too short for a slow measurement. Whole numbers are setpoints or states."""
         seldom = self._sensors.seldom_sent(int(healthy.times[-1]))
         for tag, values in zip(healthy.tags, healthy.values.T, strict=True):
-            if tag in seldom and (values % 1 > 0).any():
+            if tag in seldom and tag in self._new_tags and (values % 1 > 0).any():
                 values[:] = np.nan
 
     def _fit(self, healthy: Rows) -> Rows | None:
@@ -159,14 +172,32 @@ class Fitting:
         counts_up = shapes.counters(healthy.values)
         usable = ~counts_up & (np.isfinite(healthy.values).sum(axis=0) >= CDMPDetector.rows_needed(1))
         tags, values = tuple(compress(healthy.tags, usable)), healthy.values.compress(usable, axis=1)
-        if tags:
-            detector = CDMPDetector(false_alarm_every=self._settings.false_alarm_every)
+        conditions = [tag for tag in dict.fromkeys(self._settings.conditions) if tag in tags]
+        has_symptoms = len(tags) > len(conditions)
+        if has_symptoms:
+            detector = CDMPDetector(self._settings.false_alarm_every, conditions=conditions)
             self.detectors.append(detector.fit(values, times=healthy.times, tags=tags))
             self.state.detectors.append(detector.stored)
+            if len(self.detectors) == 1:
+                self._remark_on_conditions(healthy.tags, counts_up)
         elif not (self.detectors and counts_up.any()):
             raise UserError("no tag has values that can be watched")
         self.state.counters += compress(healthy.tags, counts_up)
-        return Rows(self._asset, tags, healthy.times, values) if tags else None
+        return Rows(self._asset, tags, healthy.times, values) if has_symptoms else None
+
+    def _remark_on_conditions(self, tags: tuple[str, ...], counts_up: np.ndarray) -> None:
+        for name in dict.fromkeys(self._settings.conditions):
+            if name not in tags:
+                why = f"is not one of the tags ({some_of(tags)})"
+            elif name not in self.detectors[0].conditions:
+                why = (
+                    "only counts up" if counts_up[tags.index(name)] else "has too few values in the baseline"
+                )
+            else:
+                continue
+            problem = f"condition {name} {why}, so the asset is watched without it"
+            self.state.remarks.append(f"The {problem}.")
+            self._rejects.append(Reject(f"the {problem}", asset=self._asset))
 
     def _remark_on_change(self, rows: Rows) -> None:
         if change := shapes.lasting_change(rows.values):

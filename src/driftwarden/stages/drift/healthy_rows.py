@@ -16,7 +16,6 @@ from driftwarden.stages.store import RowStore, RowStoreState
 
 DEFAULT_ROWS = 500
 _PAGE_ROWS = 128
-_MOST_ROWS = 20_000
 _SLOW_ROWS = 8192  # for the tags that the default range was too short for
 _MOST_BYTES = 4 << 20
 _LEAST_ROWS = 2048  # the room there is, however wide the rows are
@@ -40,7 +39,7 @@ class HealthyRows:
         """Only an asset's first healthy range waits for a given start; that of later tags starts at once."""
         self._asset, self._given = asset, given
         self._duration = (given and given.duration) or 0
-        self._room = (given.rows or _MOST_ROWS) if given else DEFAULT_ROWS if is_first else _SLOW_ROWS
+        self._room = (given.rows or _MOST_BYTES) if given else DEFAULT_ROWS if is_first else _SLOW_ROWS
         goal = (given.rows or 0) if given else DEFAULT_ROWS
         self.state = state or HealthyRowsState(goal, given.start if given and is_first else None)
         self._store = self._new_store(self.state.store) if self.state.store else None
@@ -77,7 +76,7 @@ class HealthyRows:
 
     def _new_store(self, state: RowStoreState) -> RowStore:
         row_bytes = 8 * self.state.width + 17
-        rows = min(self._room + 2 * _PAGE_ROWS, _MOST_ROWS, max(_MOST_BYTES // row_bytes, _LEAST_ROWS))
+        rows = min(self._room + 2 * _PAGE_ROWS, max(_MOST_BYTES // row_bytes, _LEAST_ROWS))
         return RowStore(self._asset, rows * row_bytes, _PAGE_ROWS, np.float64, False, state)
 
     def extend(self, tags: int) -> str | None:
