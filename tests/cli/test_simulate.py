@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 from driftwarden.cli import main, simulate
-from driftwarden.connectors.files import read_labels, read_recording, read_truth
+from driftwarden.connectors.files import read_recording
+from driftwarden.connectors.files.labels import read_labels, read_truth
 from driftwarden.connectors.files.settings import FileSettings
 from driftwarden.pipeline.settings import convert
 from driftwarden.simulators import late_labels, presets, stream, truth

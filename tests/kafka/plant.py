@@ -16,7 +16,7 @@ class Plant:
         model = fleet.fault_model() if with_model else None
         if model:
             self.config["model"] = tmp_path / "faults.model"
-            self.config["model"].write_bytes(model.to_bytes())
+            self.config["model"].write_bytes(model.blob)
         self.expected = fleet.file_run(self.records, model, config)
         self.unsent = fleet.json_messages(self.records)
         self.total = len(self.unsent)

@@ -1,5 +1,4 @@
 import tracemalloc
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
@@ -46,16 +45,16 @@ def test_memory_is_flat():
     assert (len(story.episodes), story.forgotten_episodes, recorder.rejects) == (MOST_EPISODES, 1500, 2000)
 
 
-def test_a_fleet_shares_its_memory_and_threads_change_nothing(monkeypatch):
+def test_a_fleet_shares_its_memory_and_the_order_of_assets_changes_nothing(monkeypatch):
     monkeypatch.setattr(limits, "MOST_CELLS", 20 * 2 * 256)
     fleet = [[noise(1000, f"pump-{n}", first=first, seed=n) for first in (0, 1000, 2000)] for n in range(20)]
-    alone, threaded = Recorder(), Recorder()
+    alone, in_turn = Recorder(), Recorder()
     alone.add([blocks[index] for index in range(3) for blocks in fleet])
-    with ThreadPoolExecutor(4) as threads:
-        list(threads.map(threaded.add, fleet))
+    for blocks in fleet:
+        in_turn.add(blocks)
     for asset, story in alone.stories.items():
         assert story.curves.rows_per_bucket == 16
-        assert asset_detail(story) == asset_detail(threaded.stories[asset])
+        assert asset_detail(story) == asset_detail(in_turn.stories[asset])
 
 
 def test_repeats_are_dropped_and_an_episode_keeps_its_first_and_latest_steps():

@@ -38,7 +38,7 @@ def store(folder):
     plant = Plant(model, live=True, **SETTINGS).send(labels[0], pieces(recording(1), [2000])[0]).wait(5)
     blobs = {name: plant.stages[stage].save(key) for name, stage, key in PARTS}
     folder.mkdir(exist_ok=True)
-    for name, blob in (blobs | {"model": model.to_bytes()}).items():
+    for name, blob in (blobs | {"model": model.blob}).items():
         (folder / f"{name}.gz").write_bytes(gzip.compress(blob, mtime=0))
     store_situations(folder)
 
@@ -48,7 +48,7 @@ def test_a_stored_model_and_state_carry_on(folder):
     def stored(name):
         return gzip.decompress((folder / f"{name}.gz").read_bytes())
 
-    plant = Plant(FaultModel.from_bytes(stored("model")), live=True, **SETTINGS)
+    plant = Plant(FaultModel(stored("model")), live=True, **SETTINGS)
     for name, stage, key in PARTS:
         plant.stages[stage].restore(key, stored(name))
     plant.send(pieces(recording(1), [2000])[1]).finish()

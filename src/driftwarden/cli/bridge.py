@@ -8,14 +8,9 @@ import logging
 import signal
 import threading
 from importlib.util import find_spec
-from typing import TYPE_CHECKING
 
-from driftwarden.cli.options import add_config_option, add_kafka_options, load_settings
+from driftwarden.cli.options import add_config_option, add_kafka_options, add_setting, load_settings
 from driftwarden.errors import UserError
-from driftwarden.pipeline.settings import Settings
-
-if TYPE_CHECKING:
-    from driftwarden.connectors.bridges.feed import Feed
 
 _PROTOCOLS = {  # with the library, a summary and the default port
     "mqtt": ("paho", "publish events and retained status as flat JSON", "1883, or 8883 with TLS"),
@@ -29,16 +24,11 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         own = protocols.add_parser(name, help=summary, description=__doc__)
         add_kafka_options(own)
         add_config_option(own)
-        table = f"set:bridges.{name}"
         place = "of the MQTT broker" if name == "mqtt" else "to listen on"
-        own.add_argument("--host", dest=f"{table}.host", metavar="H", help=f"{place} (default: 127.0.0.1)")
-        own.add_argument("--port", dest=f"{table}.port", metavar="P", type=int, help=f"(default: {port})")
-        own.add_argument(
-            "--backlog",
-            dest="set:bridges.backlog",
-            metavar="DURATION",
-            help="the very first start delivers alerts up to this old (default: 10min)",
-        )
+        add_setting(own, "--host", f"bridges.{name}.host", "H", f"{place} (default: 127.0.0.1)")
+        add_setting(own, "--port", f"bridges.{name}.port", "P", f"(default: {port})", type=int)
+        backlog = "the very first start delivers alerts up to this old (default: 10min)"
+        add_setting(own, "--backlog", "bridges.backlog", "DURATION", backlog)
 
 
 def main(args: argparse.Namespace) -> None:
@@ -56,22 +46,18 @@ def main(args: argparse.Namespace) -> None:
         stop = threading.Event()
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: stop.set())
-        (_mqtt if args.protocol == "mqtt" else _opcua)(Feed(subscriber, settings.bridges), settings, stop)
+        feed = Feed(subscriber, settings.bridges)
+        if args.protocol == "mqtt":
+            from driftwarden.connectors.bridges.mqtt import MqttBridge
 
+            with MqttBridge(feed, settings.bridges, settings.kafka.namespace) as bridge:
+                place = f"{settings.bridges.mqtt.host}:{bridge.port}"
+                print(f"Publishing under {bridge.prefix}/ at {place}. Ctrl-C stops it.", flush=True)
+                bridge.run(stop)
+        else:
+            import asyncio
 
-def _mqtt(feed: "Feed", settings: Settings, stop: threading.Event) -> None:
-    from driftwarden.connectors.bridges.mqtt import MqttBridge
+            from driftwarden.connectors.bridges.opcua import endpoint, serve
 
-    with MqttBridge(feed, settings.bridges, settings.kafka.namespace) as bridge:
-        place = f"{settings.bridges.mqtt.host}:{bridge.port}"
-        print(f"Publishing under {bridge.prefix}/ at {place}. Ctrl-C stops it.", flush=True)
-        bridge.run(stop)
-
-
-def _opcua(feed: "Feed", settings: Settings, stop: threading.Event) -> None:
-    import asyncio
-
-    from driftwarden.connectors.bridges.opcua import endpoint, serve
-
-    ready = f"Serving {endpoint(settings.bridges.opcua)}. Ctrl-C stops it."
-    asyncio.run(serve(feed, settings.bridges.opcua, stop, lambda: print(ready, flush=True)))
+            ready = f"Serving {endpoint(settings.bridges.opcua)}. Ctrl-C stops it."
+            asyncio.run(serve(feed, settings.bridges.opcua, stop, lambda: print(ready, flush=True)))

@@ -43,7 +43,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def main(args: argparse.Namespace) -> None:
-    from driftwarden.connectors.files import read_truth
+    from driftwarden.connectors.files.labels import read_truth
     from driftwarden.simulators.scoring import score
 
     def read(kind: type[T], name: str, given: Path | None = None) -> list[T]:
@@ -52,9 +52,7 @@ def main(args: argparse.Namespace) -> None:
 
     alerts = read_typed_lines(args.results / "alerts.jsonl" if args.results.is_dir() else args.results, Alert)
     diagnoses, status = read(Diagnosis, "diagnoses.jsonl", args.diagnoses), read(Status, "status.jsonl")
-    assets = sorted(
-        {one.asset for one in alerts} | {one.asset for one in diagnoses} | {one.asset for one in status}
-    )
+    assets = sorted({record.asset for records in (alerts, diagnoses, status) for record in records})
     truth = [
         msgspec.structs.replace(entry, asset=asset)
         for entry in read_truth(args.truth)
@@ -65,9 +63,8 @@ def main(args: argparse.Namespace) -> None:
             f"the truth is about other assets ({truth[0].asset!r}) than the results ({assets[0]!r})"
         )
     watched = {one.asset: (one.watched_since or one.time, one.time) for one in status}
-    result = score(
-        truth, alerts, diagnoses, watched, args.kind, Duration.parse(args.grace) if args.grace else 0
-    )
+    grace = Duration.parse(args.grace) if args.grace else 0
+    result = score(truth, alerts, diagnoses, watched, args.kind, grace)
     if args.json:
         print(msgspec.json.encode(result).decode())
     else:
@@ -75,10 +72,8 @@ def main(args: argparse.Namespace) -> None:
 
 
 def describe_score(score: "Score") -> Iterator[str]:
-    for outcome in sorted(
-        score.outcomes, key=lambda one: (one.delay is not None, one.is_typed_right is not False)
-    )[:_SHOWN]:
-        yield describe_outcome(outcome)
+    ranked = sorted(score.outcomes, key=lambda one: (one.delay is not None, one.is_typed_right is not False))
+    yield from map(describe_outcome, ranked[:_SHOWN])
     for alert in score.false_alerts[:_SHOWN]:
         yield f"{iso(to_micros(alert.time))} {alert.asset}: false episode. {alert.message}"
     if max(len(score.outcomes), len(score.false_alerts)) > _SHOWN:

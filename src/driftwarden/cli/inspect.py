@@ -42,7 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> None:
     from driftwarden.cli.preview import record_lines
-    from driftwarden.connectors.files import read_labels
+    from driftwarden.connectors.files.labels import read_labels
 
     if bool(args.files or args.labels) == bool(args.topic):
         raise UserError("name files, or a topic with --topic")
@@ -92,9 +92,9 @@ def _audit_file(
     path: Path, args: argparse.Namespace, settings: Settings
 ) -> tuple[list[str], list["TagAudit"]]:
     from driftwarden.cli.reading import progress_bar
-    from driftwarden.connectors.files import read_recording
     from driftwarden.connectors.files.audit import Audit
     from driftwarden.connectors.files.names import asset_names
+    from driftwarden.connectors.files.recording import read_recording
     from driftwarden.schemas.records import Samples
 
     name = asset_names(args.files)[args.files.index(path)]

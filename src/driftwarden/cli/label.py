@@ -46,12 +46,12 @@ def main(args: argparse.Namespace) -> None:
     settings = load_settings(args)
     labels = _from_file(args, settings) if args.file else [_from_options(args, settings)]
     known = known_assets(settings)
-    unknown = sorted({label.asset for label in labels} - known.keys()) if known is not None else []
-    if known is not None and len(unknown) == len({label.asset for label in labels}):
-        raise UserError(unknown_asset(unknown[0], known, settings))
-    for asset in unknown:
-        print(f"Left out: {unknown_asset(asset, known or (), settings)}", file=sys.stderr)
-    labels = [label for label in labels if label.asset not in unknown]
+    if known is not None:
+        unknown = sorted({label.asset for label in labels} - known.keys())
+        if not (labels := [label for label in labels if label.asset in known]):
+            raise UserError(unknown_asset(unknown[0], known, settings))
+        for asset in unknown:
+            print(f"Left out: {unknown_asset(asset, known, settings)}", file=sys.stderr)
     send(labels, settings)
     if args.file:
         print(f"Labels sent to {settings.kafka.namespace}.labels: {len(labels):,}.")
@@ -93,7 +93,7 @@ def _time(text: str, clock_of_a_bare_date: str, settings: Settings) -> int:
 
 
 def _from_file(args: argparse.Namespace, settings: Settings) -> "list[Label]":
-    from driftwarden.connectors.files import read_labels
+    from driftwarden.connectors.files.labels import read_labels
 
     if args.start or args.end or args.id:
         raise UserError("a --file gives its own times and ids")

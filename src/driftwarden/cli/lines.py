@@ -4,16 +4,9 @@ from driftwarden.report.staleness import stale_message
 from driftwarden.schemas.outputs import Alert, Diagnosis, Reject, Status
 from driftwarden.stages.wording import describe_reject
 
-_COLOURS = {
-    "fault": 31,
-    "drift": 33,
-    "model_drift": 35,
-    "sensor": 34,
-    "silence": 36,
-    "silent": 36,
-    "stale": 36,
-}
-_GREEN = 32
+_RED, _GREEN, _YELLOW, _BLUE, _MAGENTA, _CYAN = range(31, 37)
+_COLOURS = {"fault": _RED, "drift": _YELLOW, "model_drift": _MAGENTA, "sensor": _BLUE}
+_COLOURS |= dict.fromkeys(("silence", "silent", "stale"), _CYAN)
 
 
 def describe(record: Alert | Diagnosis | Status | Reject, stale: bool = False) -> str:

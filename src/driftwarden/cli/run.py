@@ -30,7 +30,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> None:
     from driftwarden.cli.reading import named_recordings, shown_rejects
-    from driftwarden.connectors.files import read_truth
+    from driftwarden.connectors.files.labels import read_truth
     from driftwarden.pipeline.run import run_pipeline
 
     if not args.labels:  # past rows are kept only for labels

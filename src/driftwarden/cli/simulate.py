@@ -123,9 +123,8 @@ def _scenario(args: argparse.Namespace) -> "Scenario":
     if (args.assets or 1) > _MOST_ASSETS:
         raise UserError(f"--assets can be at most {_MOST_ASSETS:,}")
     if args.what in PRESETS:
-        table: dict[str, Any] = {
-            "machines": tables(preset(args.what, abs(args.seed or 0), args.assets or 1, args.rows))
-        }
+        machines = preset(args.what, abs(args.seed or 0), args.assets or 1, args.rows)
+        table: dict[str, Any] = {"machines": tables(machines)}
     elif Path(args.what).is_file():
         table = read_toml(Path(args.what))
         convert(table, Scenario)
@@ -134,14 +133,11 @@ def _scenario(args: argparse.Namespace) -> "Scenario":
     else:
         raise UserError(f"{args.what} is neither a scenario file nor one of {', '.join(PRESETS)}")
     start = datetime.now(UTC).replace(microsecond=0) if args.start == "now" else args.start
-    table |= _given(
-        seed=args.seed, start=start, label_delay=args.label_delay, dirt=_SOME_DIRT if args.dirt else None
-    )
+    dirt = _SOME_DIRT if args.dirt else None
+    table |= _given(seed=args.seed, start=start, label_delay=args.label_delay, dirt=dirt)
     for machine in table["machines"]:
-        machine |= _given(
-            rate=args.sample_rate if machine["kind"] == "bearing" else None,
-            drifts=[] if args.healthy else None,
-        )
+        rate = args.sample_rate if machine["kind"] == "bearing" else None
+        machine |= _given(rate=rate, drifts=[] if args.healthy else None)
     if args.training:
         table |= {"machines": tables(training_runs(convert(table, Scenario).machines[0])), "labelled": True}
     return convert(table, Scenario)

@@ -8,20 +8,15 @@ from shlex import join
 
 import msgspec
 
-from driftwarden.cli.options import add_config_option, add_kafka_options, load_settings
+from driftwarden.cli.options import add_config_option, add_kafka_options, add_setting, load_settings
 from driftwarden.stages.wording import counted
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_kafka_options(parser)
     add_config_option(parser)
-    parser.add_argument(
-        "--partitions",
-        dest="set:kafka.partitions",
-        type=int,
-        metavar="N",
-        help="the most workers that can share the assets (default: 12)",
-    )
+    meaning = "the most workers that can share the assets (default: 12)"
+    add_setting(parser, "--partitions", "kafka.partitions", "N", meaning, type=int)
     action = parser.add_mutually_exclusive_group()
     action.add_argument("--json", action="store_true", help="print JSON instead of commands")
     action.add_argument("--create", action="store_true", help="create the missing topics now")

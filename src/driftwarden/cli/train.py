@@ -4,32 +4,27 @@ import argparse
 import math
 from pathlib import Path
 
+from driftwarden.cli import options
 from driftwarden.cli.lines import printable
-from driftwarden.cli.options import add_conditions_option, add_input_options, load_settings
 from driftwarden.errors import UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="MODEL", help="the model file to write")
-    parser.add_argument(
-        "--baseline",
-        dest="set:drift.baseline",
-        metavar="N",
-        help="what is `normal` where it has no label: each asset's first N rows, a duration such as 30d, "
-        "or START..END",
-    )
-    add_conditions_option(parser)
-    add_input_options(parser)
+    meaning = f"what is `normal` where it has no label: {options.RANGES}"
+    options.add_setting(parser, "--baseline", "drift.baseline", "N", meaning)
+    options.add_conditions_option(parser)
+    options.add_input_options(parser)
 
 
 def main(args: argparse.Namespace) -> None:
     from driftwarden.cli.reading import named_recordings, progress_bar, shown_rejects
     from driftwarden.pipeline.training import train
 
-    settings = load_settings(args)
+    settings = options.load_settings(args)
     if any(path and args.out.resolve() == path.resolve() for path in (*args.files, args.labels, args.config)):
         raise UserError(f"--out would overwrite the input {args.out}")
     # Nothing else tells which labels match no rows, so every reject is shown.
     with shown_rejects(math.inf) as show, progress_bar("Training") as progress:
         model = train(named_recordings(args, settings), settings, args.out, show, progress)
-    print(*map(printable, model.summary().splitlines()), f"Model: {args.out}", sep="\n")
+    print(*map(printable, model.summary.splitlines()), f"Model: {args.out}", sep="\n")

@@ -10,36 +10,25 @@ import signal
 import sys
 import threading
 import time
-from typing import TYPE_CHECKING, NoReturn
+from collections.abc import Callable
+from typing import NoReturn
 
-from driftwarden.cli.options import add_config_option, add_kafka_options, add_model_options, load_settings
+from driftwarden.cli import options
 from driftwarden.errors import UserError
 from driftwarden.pipeline.settings import Settings
 from driftwarden.schemas.times import SECOND
-
-if TYPE_CHECKING:
-    from driftwarden.agents.health import Health
 
 log = logging.getLogger("driftwarden")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    add_kafka_options(parser)
-    add_config_option(parser)
-    add_model_options(parser)
-    parser.add_argument(
-        "--http-host",
-        dest="set:worker.http_host",
-        metavar="HOST",
-        help="where /metrics, /ready and /live are served (default: 127.0.0.1)",
-    )
-    parser.add_argument(
-        "--http-port",
-        dest="set:worker.http_port",
-        type=int,
-        metavar="P",
-        help="0 serves nothing (default: the first free port from 8066)",
-    )
+    options.add_kafka_options(parser)
+    options.add_config_option(parser)
+    options.add_model_options(parser)
+    host = "where /metrics, /ready and /live are served (default: 127.0.0.1)"
+    port = "0 serves nothing (default: the first free port from 8066)"
+    options.add_setting(parser, "--http-host", "worker.http_host", "HOST", host)
+    options.add_setting(parser, "--http-port", "worker.http_port", "P", port, type=int)
     parser.add_argument(
         "--accept-loss",
         action="store_true",
@@ -51,7 +40,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> None:
     signal.signal(signal.SIGTERM, lambda *_: _exit(0))  # until there is something to save
-    settings = load_settings(args)
+    settings = options.load_settings(args)
     _set_up_logging(args.verbose)
     try:
         _work(settings, args.accept_loss)
@@ -99,12 +88,12 @@ def _work(settings: Settings, accept_loss: bool) -> None:
     async def run() -> None:
         await Worker(kafka, own, ingest, settings.for_asset, models, metrics, health, accept_loss).run()
 
-    threading.Thread(target=_watchdog, args=(health,), daemon=True).start()
+    threading.Thread(target=_watchdog, args=(health.check,), daemon=True).start()
     asyncio.new_event_loop().run_until_complete(run())
 
 
-def _watchdog(health: "Health") -> None:
-    while not (stall := health.check()):
+def _watchdog(check: Callable[[], object]) -> None:
+    while not (stall := check()):
         time.sleep(1)
     _exit(1, f"{stall}: stopping, so that a fresh worker can take over. --verbose logs more")
 

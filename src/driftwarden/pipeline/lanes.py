@@ -11,7 +11,6 @@ from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator
 from concurrent import futures
 from contextlib import ExitStack
-from typing import Self
 
 from driftwarden.models.cdmp.detector import CDMPDetector
 from driftwarden.pipeline.models import models_for
@@ -40,9 +39,6 @@ class Lanes(ExitStack):
         self._models = models_for(settings)
         self._lanes: dict[int, futures.Executor] = {}
         self._lane_of: dict[str, futures.Executor] = {}
-
-    def __enter__(self) -> Self:
-        return self
 
     def process(self, records: Iterable[Input | Reject]) -> Iterator[list[Record]]:
         """The rows and outputs of each record, in their order, and last those of the end."""

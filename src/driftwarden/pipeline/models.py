@@ -1,4 +1,4 @@
-"""Model files, and the compilation of the models' kernels."""
+"""The loading of model files, and the compilation of the models' kernels."""
 
 from pathlib import Path
 
@@ -6,13 +6,14 @@ import numpy as np
 
 from driftwarden.errors import UserError
 from driftwarden.pipeline.settings import Settings
-from driftwarden.schemas.records import Samples
+from driftwarden.schemas.records import NORMAL, Rows, Samples
 from driftwarden.schemas.times import SECOND
 from driftwarden.stages.chain import Chain
+from driftwarden.stages.diagnosis.faults import Faults, FaultsState
 from driftwarden.stages.diagnosis.model import FaultModel
-from driftwarden.stages.diagnosis.warm_up import warm_up
+from driftwarden.stages.diagnosis.settings import DiagnosisSettings
 from driftwarden.stages.drift.model_drift import compile_forest
-from driftwarden.stages.settings import AssetSettings, ModelFor
+from driftwarden.stages.settings import AssetSettings, ModelFor, Severities
 
 
 def models_for(settings: Settings) -> ModelFor:
@@ -24,16 +25,9 @@ def models_for(settings: Settings) -> ModelFor:
 
 def load_model(path: Path) -> FaultModel:
     try:
-        return FaultModel.from_bytes(path.read_bytes())
+        return FaultModel(path.read_bytes())
     except UserError as error:
         raise UserError(f"{path}: {error}") from error
-
-
-def save_model(model: FaultModel, path: Path) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(path.name + ".partial")  # a worker that starts now must not find half a model
-    partial.write_bytes(model.to_bytes())
-    partial.replace(path)
 
 
 def compile_kernels() -> None:
@@ -44,4 +38,7 @@ def compile_kernels() -> None:
     chain.process([Samples("trial", ("a", "b"), np.arange(len(values)) * SECOND, values)])
     chain.finish()
     compile_forest()
-    warm_up()
+    rows = Rows("trial", ("a", "b"), np.arange(64), values[:64], labels=[NORMAL] * 32 + ["fault"] * 32)
+    settings = DiagnosisSettings(learn=False)
+    model = FaultModel.fit([rows], settings)
+    Faults(rows.asset, settings, Severities(), model, FaultsState()).process(rows, drifting=False)

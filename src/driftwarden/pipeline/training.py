@@ -6,7 +6,6 @@ from pathlib import Path
 from driftwarden.connectors.files.recording import Progress
 from driftwarden.errors import UserError
 from driftwarden.pipeline.inputs import OnReject, ignore, usable
-from driftwarden.pipeline.models import save_model
 from driftwarden.pipeline.settings import Settings
 from driftwarden.schemas.outputs import Reject
 from driftwarden.schemas.records import Input
@@ -28,5 +27,8 @@ def train(
     if not runs:
         raise UserError("no row has a label: give the files a `label` column, or use --labels FILE")
     model = FaultModel.fit(runs, settings.for_asset(runs[0].asset).diagnosis, progress)
-    save_model(model, out)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    partial = out.with_name(out.name + ".partial")  # a worker that starts now must not find half a model
+    partial.write_bytes(model.blob)
+    partial.replace(out)
     return model

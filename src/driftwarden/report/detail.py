@@ -1,10 +1,12 @@
 """One asset's part of a page as plain data. Arrays are little-endian bytes, which JSON holds as base64."""
 
 from collections.abc import Hashable, Iterable, Sequence
+from itertools import zip_longest
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from driftwarden.models.arrays import bind
 from driftwarden.report.envelope import Envelope
 from driftwarden.report.fleet import View
 from driftwarden.report.story import CLOSEUP_TAGS, FEWEST_BUCKETS, MOST_BUCKETS, Story
@@ -22,10 +24,8 @@ def asset_detail(story: Story, detector: "CDMPDetector | None" = None, allowance
     buckets = min(max(allowance // _USUAL_CURVES, FEWEST_BUCKETS), MOST_BUCKETS)
     curves = story.curves.thinned(buckets)
     steps = [step for episode in story.episodes.values() for step in episode.steps]
-    involved: dict[Hashable, None] = dict.fromkeys(
-        tag.name for step in steps for tag in step.tags[:CLOSEUP_TAGS]
-    )
-    drawn = [name for name in {**involved, **curves.columns} if name in curves.columns]
+    involved = dict.fromkeys(tag.name for step in steps for tag in step.tags[:CLOSEUP_TAGS])
+    drawn = [name for name in dict.fromkeys([*involved, *curves.columns]) if name in curves.columns]
     drawn = drawn[: min(max(allowance // buckets, len(involved)), MOST_CURVES)]
     bands = _bands(detector)
     return {
@@ -108,11 +108,8 @@ def _maps(story: Story, curves: Envelope, detector: "CDMPDetector") -> list[View
     }
 
     def rows_of(tags: Sequence[Hashable]) -> np.ndarray:
-        padded = np.column_stack([curves.first_rows, np.full(len(curves), np.nan)])
-        sampled = padded[:, [curves.columns.get(tag, -1) for tag in tags]]
-        return np.vstack(
-            [sampled, *([row.get(str(tag), np.nan) for tag in tags] for row in detected.values())]
-        )
+        at_detection = [[row.get(str(tag), np.nan) for tag in tags] for row in detected.values()]
+        return np.vstack([bind(curves.first_rows, tuple(curves.columns), tuple(tags)), *at_detection])
 
     def plane(places: np.ndarray, **more: object) -> View:
         departures = dict(zip(detected, places[len(curves) :].tolist(), strict=True))
@@ -124,13 +121,8 @@ def _maps(story: Story, curves: Envelope, detector: "CDMPDetector") -> list[View
     known = {"points": _floats(points[::step]), "regions": _floats(regions[::step])}
     maps = [plane(detector.project(rows_of(detector.tags)), **known)]
     # The tags named first in any step come before those named second, and so on.
-    ranked = [
-        (rank, tag.name)
-        for own in drifts.values()
-        for step in own.steps
-        for rank, tag in enumerate(step.tags)
-    ]
-    moved = [name for _, name in sorted(ranked, key=lambda entry: entry[0])]
+    ranks = zip_longest(*(step.tags for own in drifts.values() for step in own.steps))
+    moved = [tag.name for rank in ranks for tag in rank if tag]
     if moved and len(pair := list(dict.fromkeys([*moved, *curves.columns]))[:2]) == 2:
         bands = _bands(detector)
         maps.append(plane(rows_of(pair), tags=pair, bands=[bands.get(tag) for tag in pair]))

@@ -9,6 +9,7 @@ from collections.abc import Hashable, Sequence
 
 import numpy as np
 
+from driftwarden.models.arrays import columns_of
 from driftwarden.models.jit import kernel
 
 _LOW, _HIGH, _FIRST = range(3)
@@ -112,9 +113,7 @@ class Envelope:
             added = len(self.columns) - len(self.counts)
             self.counts = np.concatenate([self.counts, np.zeros(added, np.int64)])
             self._cells = np.concatenate([self._cells, np.full((len(self._cells), 3, added), np.nan)], axis=2)
-        place = {name: index for index, name in enumerate(names)}
-        self._names = names
-        self._sources = np.array([place.get(name, -1) for name in self.columns], np.int64)
+        self._names, self._sources = names, columns_of(list(self.columns), names)
 
     def _make_room(self, rows: int) -> None:
         """Moves to new arrays, merging buckets until this many rows fit within the limit."""

@@ -33,9 +33,8 @@ def asset_row(
     times = [time for episode in episodes for time in (episode["onset"], episode["latest"])]
     times += [milliseconds(status.time)] if status else []
     for envelope in (story.curves, story.diagnoses):
-        times += (
-            [int(envelope.spans[0, 0]) / 1000, int(envelope.spans[-1, 1]) / 1000] if envelope.rows else []
-        )
+        if envelope.rows:
+            times += [int(envelope.spans[0, 0]) / 1000, int(envelope.spans[-1, 1]) / 1000]
     return {
         "asset": asset,
         "state": "unknown" if status is None else "stale" if stale else status.state,
@@ -87,11 +86,8 @@ def worst_first(rows: Iterable[View]) -> list[View]:
 def outages(story: Story | None) -> list[View]:
     """`story` is that of the asset `FLEET`."""
     return [
-        episode_outline(episode)
-        | {
-            "assets": sorted({asset for step in episode.steps for asset in step.assets}),
-        }
-        for episode in (story.episodes.values() if story else ())
+        episode_outline(own) | {"assets": sorted({asset for step in own.steps for asset in step.assets})}
+        for own in (story.episodes.values() if story else ())
     ]
 
 

@@ -41,9 +41,8 @@ def write_report(
     eventful = sum(bool(story.episodes) for story in stories.values())
     for row in rows:
         story = stories[row["asset"]]
-        allowance = PAGE_BUCKETS // (2 * len(rows)) + (
-            PAGE_BUCKETS // (2 * eventful) if story.episodes else 0
-        )
+        extra = PAGE_BUCKETS // (2 * eventful) if story.episodes else 0
+        allowance = PAGE_BUCKETS // (2 * len(rows)) + extra
         row["detail"] = asset_detail(story, detector_for(row["asset"]), allowance)
     outages = fleet.outages(recorder.stories.get(FLEET))
     view = {"live": False, "assets": rows, "outages": outages, "rejects": fleet.rejects(recorder)}
@@ -52,21 +51,14 @@ def write_report(
 
 def html(view: fleet.View) -> bytes:
     """Users' text is only ever in the JSON, where no "<" can end the script element."""
-    parts = {
-        b"<!--style-->": b"<style>%b</style>" % (_STATIC / "page.css").read_bytes(),
-        b"<!--scripts-->": b"".join(
-            [
-                b'<script id="data" type="application/json">',
-                msgspec.json.encode(view).replace(b"<", b"\\u003c"),
-                b"</script>\n<script>",
-                _plotly_bundle().read_bytes(),
-                b'</script>\n<script>"use strict";\n',
-                *((_STATIC / name).read_bytes() for name in _SCRIPTS),
-                b"</script>",
-            ]
-        ),
-    }
-    return b"\n".join(parts.get(line, line) for line in (_STATIC / "page.html").read_bytes().splitlines())
+    style = b"<style>%b</style>" % (_STATIC / "page.css").read_bytes()
+    scripts = b'<script id="data" type="application/json">%b</script>\n<script>%b</script>\n' % (
+        msgspec.json.encode(view).replace(b"<", b"\\u003c"),
+        _plotly_bundle().read_bytes(),
+    )
+    scripts += b'<script>"use strict";\n%b</script>' % b"".join((_STATIC / n).read_bytes() for n in _SCRIPTS)
+    page = (_STATIC / "page.html").read_bytes()
+    return page.replace(b"<!--style-->", style).replace(b"<!--scripts-->", scripts)
 
 
 def _plotly_bundle() -> Path:

@@ -1,6 +1,5 @@
 """Keeps what the pages need of the pipeline's results, in bounded memory."""
 
-import threading
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
@@ -16,10 +15,9 @@ MOST_REASONS = 100
 
 
 class Recorder:
-    """Takes the results of both stages, in any grouping. Different threads may add different assets."""
+    """Takes the results of both stages, in any grouping."""
 
     def __init__(self) -> None:
-        self._lock = threading.Lock()
         self.stories: dict[str, Story] = {}
         self.rejects = 0
         self.reasons: Counter[str] = Counter()
@@ -29,32 +27,31 @@ class Recorder:
         self._closeups = 0
 
     def add(self, records: Iterable[Record]) -> None:
-        with self._lock:
-            with_rows: set[Story] = set()
-            raised: list[tuple[Story, Episode]] = []
-            diagnoses: dict[str, list[Diagnosis]] = defaultdict(list)
-            for record in records:
-                if isinstance(record, Rows):
-                    if len(record.times):
-                        with_rows.add(self._add_rows(record))
-                elif isinstance(record, Diagnosis):
-                    diagnoses[record.asset].append(record)
-                elif isinstance(record, Alert):
-                    story = self.story(record.asset)
-                    raised.append((story, story.add_alert(record)))
-                elif isinstance(record, Status):
-                    self.story(record.asset).status = record
-                elif isinstance(record, Reject):
-                    self._add_reject(record)
-            for asset, own in diagnoses.items():
-                story = self.story(asset)
-                known = story.columns
-                story.add_diagnoses(own)
-                self._share_memory(story.columns - known)
-            for story, episode in raised:
-                self._look_closely(story, episode)
-            for story in with_rows:
-                story.release_rows()
+        with_rows: set[Story] = set()
+        raised: list[tuple[Story, Episode]] = []
+        diagnoses: dict[str, list[Diagnosis]] = defaultdict(list)
+        for record in records:
+            if isinstance(record, Rows):
+                if len(record.times):
+                    with_rows.add(self._add_rows(record))
+            elif isinstance(record, Diagnosis):
+                diagnoses[record.asset].append(record)
+            elif isinstance(record, Alert):
+                story = self.story(record.asset)
+                raised.append((story, story.add_alert(record)))
+            elif isinstance(record, Status):
+                self.story(record.asset).status = record
+            elif isinstance(record, Reject):
+                self._add_reject(record)
+        for asset, own in diagnoses.items():
+            story = self.story(asset)
+            known = story.columns
+            story.add_diagnoses(own)
+            self._share_memory(story.columns - known)
+        for story, episode in raised:
+            self._look_closely(story, episode)
+        for story in with_rows:
+            story.release_rows()
 
     def story(self, asset: str) -> Story:
         if asset not in self.stories:

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import numpy as np
 
-from driftwarden.connectors.files import read_recordings
+from driftwarden.connectors.files.recording import read_recordings
 from driftwarden.connectors.files.settings import FileSettings
 from driftwarden.schemas.outputs import Reject
 from driftwarden.schemas.records import Samples

@@ -1,7 +1,7 @@
 import msgspec
 import pytest
 
-from driftwarden.connectors.files import read_labels, read_truth
+from driftwarden.connectors.files.labels import read_labels, read_truth
 from driftwarden.connectors.files.settings import FileSettings
 from driftwarden.errors import UserError
 from driftwarden.schemas.outputs import Reject

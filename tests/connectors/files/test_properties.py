@@ -10,7 +10,8 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from driftwarden.connectors.files import dates, read_labels, spool
+from driftwarden.connectors.files import dates, spool
+from driftwarden.connectors.files.labels import read_labels
 from driftwarden.connectors.files.settings import FileSettings
 from driftwarden.errors import UserError
 from driftwarden.schemas.times import SECOND, iso, to_micros

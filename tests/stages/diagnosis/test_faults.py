@@ -132,14 +132,14 @@ def test_a_fault_that_differs_only_by_its_runs_slow_noise_stays_in_a_set_with_no
 
     for seed in range(0, 9, 3):
         model = FaultModel.fit([slow("normal", 500, seed), slow("twin", 500, seed + 1)], DiagnosisSettings())
-        assert "twin: too like 'normal'" in model.summary()
+        assert "twin: too like 'normal'" in model.summary
         out = new_pump(model, publish="rows", learn=False).process(slow("normal", 5000, seed + 2))
         assert not alerts(out)
         assert np.mean(["normal" in found.classes for found in out]) > 0.93
 
 
 def test_a_subtle_fault_raises_an_episode_only_during_a_drift(model):
-    subtle = FaultModel.from_bytes(model.to_bytes())
+    subtle = FaultModel(model.blob)
     subtle.classifier.model.calibration.nearness[subtle.classes.index("leak")] = SUBTLE
     pump, rows = new_pump(subtle), story(("leak", 200))
     assert not alerts(pump.process(cut(rows, 0, 100)))

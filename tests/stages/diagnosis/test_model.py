@@ -4,6 +4,7 @@ from numba.extending import is_jitted
 
 from driftwarden.errors import StateError, UserError
 from driftwarden.models.kernn import shapes, signatures, temporal
+from driftwarden.pipeline.models import compile_kernels
 from driftwarden.schemas.records import Rows
 from driftwarden.schemas.state import pack, unpack
 from driftwarden.schemas.stored import to_state
@@ -12,16 +13,15 @@ from driftwarden.stages.diagnosis.faults import FaultsState
 from driftwarden.stages.diagnosis.model import FaultModel, FaultModelFile
 from driftwarden.stages.diagnosis.settings import DiagnosisSettings
 from driftwarden.stages.diagnosis.tracking import track
-from driftwarden.stages.diagnosis.warm_up import warm_up
 from tests.stages.diagnosis.streams import NAMES, cut, new_pump, saved, steps, story
 
 SETTINGS = DiagnosisSettings()
 
 
 def test_a_model_file_gives_the_same_diagnoses(model):
-    loaded, rows = FaultModel.from_bytes(model.to_bytes()), story(("normal", 100), ("leak", 100))
+    loaded, rows = FaultModel(model.blob), story(("normal", 100), ("leak", 100))
     assert new_pump(loaded, publish="rows").process(rows) == new_pump(model, publish="rows").process(rows)
-    assert (loaded.fingerprint, loaded.summary(), loaded.tags) == (model.fingerprint, model.summary(), NAMES)
+    assert (loaded.fingerprint, loaded.summary, loaded.tags) == (model.fingerprint, model.summary, NAMES)
     np.testing.assert_array_equal(loaded.healthy.values, model.healthy.values)
 
 
@@ -37,16 +37,16 @@ def test_a_model_file_gives_the_same_diagnoses(model):
     ],
 )
 def test_a_file_that_would_mislead_a_kernel_is_refused(model, damage):
-    state = to_state(unpack("fault model", model.to_bytes(), FaultModelFile))
+    state = to_state(unpack("fault model", model.blob, FaultModelFile))
     damage(state["classifier"]["model"])
     with pytest.raises(StateError, match="damaged"):
-        FaultModel.from_bytes(pack("fault model", state))
+        FaultModel(pack("fault model", state))
 
 
 def test_a_cut_or_foreign_file_is_refused(model):
-    for blob, message in ((model.to_bytes()[:-9], "damaged"), (b"time,a\n", "not a driftwarden fault model")):
+    for blob, message in ((model.blob[:-9], "damaged"), (b"time,a\n", "not a driftwarden fault model")):
         with pytest.raises(StateError, match=message):
-            FaultModel.from_bytes(blob)
+            FaultModel(blob)
 
 
 def test_one_recording_with_several_classes_and_unlabelled_rows():
@@ -60,8 +60,8 @@ def test_one_recording_with_several_classes_and_unlabelled_rows():
     assert shares == sorted(shares)
     assert shares[-1] == 1
     np.testing.assert_array_equal(model.healthy.times, rows.times[350:700])
-    assert "'wear' is uncalibrated: it needs 9 more labelled rows" in model.summary()
-    line = next(line for line in model.summary().splitlines() if line.startswith("leak"))
+    assert "'wear' is uncalibrated: it needs 9 more labelled rows" in model.summary
+    line = next(line for line in model.summary.splitlines() if line.startswith("leak"))
     assert line.split()[1:3] == ["200", "1"]
 
 
@@ -85,8 +85,8 @@ def test_training_says_what_is_wrong_with_the_labels():
 
 
 def test_the_warm_up_compiles_what_real_rows_need(model):
-    warm_up()
-    new_pump(FaultModel.from_bytes(model.to_bytes())).process(story(("leak", 5)))
+    compile_kernels()
+    new_pump(FaultModel(model.blob)).process(story(("leak", 5)))
     own = [
         item for item in vars(temporal).values() if is_jitted(item) and item.__module__ == temporal.__name__
     ]
@@ -109,6 +109,6 @@ def test_a_model_and_a_state_do_not_depend_on_the_tuning_that_opens_them(monkeyp
         pump.process(cut(rows, 0, 200))
         blob, expected = saved(pump), pump.process(cut(rows, 200))
     state = unpack("faults", blob, FaultsState)
-    later = new_pump(FaultModel.from_bytes(model.to_bytes()), state, publish="rows", learn=False)
+    later = new_pump(FaultModel(model.blob), state, publish="rows", learn=False)
     assert later.process(cut(rows, 200)) == expected
     assert saved(later) == saved(pump)

@@ -4,24 +4,13 @@
 `clock`, `numbers` and `quality`. `spool` puts the rows in time order, and `source` gives them their names.
 """
 
-from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from driftwarden.connectors.files.labels import read_labels, read_truth
-    from driftwarden.connectors.files.recording import read_recording, read_recordings
-
-# The readers are imported on first use, so that the settings load without polars.
-_HOMES = {
-    "read_recordings": "recording",
-    "read_labels": "labels",
-    "read_recording": "recording",
-    "read_truth": "labels",
-}
-__all__ = ["read_labels", "read_recording", "read_recordings", "read_truth"]
+from typing import Any
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    """`read_recording` is imported on first use, so that the settings load without polars."""
+    if name != "read_recording":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    from driftwarden.connectors.files.recording import read_recording
+
+    return read_recording

@@ -35,7 +35,7 @@ class FaultModelFile(Struct):
     classifier: Classifier
     examples: Examples  # training rows, for an asset that rebuilds the model with labels of its own
     healthy: HealthyRun | None  # the longest "normal" stretch
-    report: str
+    report: str  # held-out coverage and set sizes per class, and what is lacking
 
     def check(self) -> None:
         tags, classes = len(self.classifier.tags), len(self.classifier.classes)
@@ -48,14 +48,10 @@ class FaultModel:
 
     def __init__(self, blob: bytes) -> None:
         file: FaultModelFile = unpack(_KIND, blob, FaultModelFile)
-        self._blob, self.fingerprint = blob, hashlib.blake2b(blob, digest_size=10).hexdigest()
-        self.classifier, self.examples, self._report = file.classifier, file.examples, file.report
+        self.blob, self.fingerprint = blob, hashlib.blake2b(blob, digest_size=10).hexdigest()
+        self.classifier, self.examples, self.summary = file.classifier, file.examples, file.report
         self.tags, self.classes, run = file.classifier.tags, file.classifier.classes, file.healthy
         self.healthy = Rows(run.asset, self.tags, run.times, run.values) if run else None
-
-    @classmethod
-    def from_bytes(cls, blob: bytes) -> "FaultModel":
-        return cls(blob)
 
     @classmethod
     def fit(
@@ -83,13 +79,6 @@ class FaultModel:
         healthy = _longest_healthy(runs, stretches, classes.index(NORMAL)) if NORMAL in classes else None
         report = summarise(classifier, held_out, stretches, settings)
         return cls(pack(_KIND, FaultModelFile(classifier, examples, healthy, report)))
-
-    def summary(self) -> str:
-        """Held-out coverage and set sizes per class, and what is lacking."""
-        return self._report
-
-    def to_bytes(self) -> bytes:
-        return self._blob
 
 
 def usable(values: np.ndarray, used: np.ndarray) -> np.ndarray:
