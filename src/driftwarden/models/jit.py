@@ -1,6 +1,7 @@
 """The one decorator that compiles kernels, and where their machine code is cached."""
 
 import hashlib
+import logging
 import re
 from collections.abc import Callable
 from functools import cache
@@ -23,12 +24,24 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
     if function is None:
         return lambda function: kernel(function, **options)
     usual = numba.config.CACHE_DIR  # type: ignore[attr-defined]
-    folder = Path(usual or user_cache_path("driftwarden") / "numba") / _digest(function.__module__)
-    numba.config.CACHE_DIR = str(folder)  # type: ignore[attr-defined]
+    options |= {"nogil": True, "error_model": "numpy"}
     try:
-        return numba.njit(cache=True, nogil=True, error_model="numpy", **options)(function)
+        folder = Path(usual or user_cache_path("driftwarden") / "numba") / _digest(function.__module__)
+        numba.config.CACHE_DIR = str(folder)  # type: ignore[attr-defined]
+        return numba.njit(cache=True, **options)(function)
+    except RuntimeError:  # there is no home, or numba can write to none of its folders
+        _warn_of_no_cache()
+        return numba.njit(**options)(function)
     finally:
         numba.config.CACHE_DIR = usual  # type: ignore[attr-defined]
+
+
+@cache
+def _warn_of_no_cache() -> None:
+    logging.getLogger(__name__).warning(
+        "no cache folder can be written, so each start compiles the models again: "
+        "set NUMBA_CACHE_DIR to a folder that can"
+    )
 
 
 @cache
