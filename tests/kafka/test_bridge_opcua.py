@@ -68,8 +68,12 @@ def test_a_certificate_and_a_login(kafka, tmp_path, bridge):
     Outputs(kafka).send(status())
     (own, key), visitor = certificate(tmp_path, "bridge"), certificate(tmp_path, "scada")
     config = f'[bridges.opcua]\ncertificate_file = "{own}"\nkey_file = "{key}"\nusername = "scada"'
+    stranger, password = certificate(tmp_path, "stranger"), {"DRIFTWARDEN_OPCUA_PASSWORD": "open-sesame"}
+    with bridge(config=config, env=password) as command:
+        command.wait_to_say("client_certificates is empty")
+    config += f'\nclient_certificates = ["{visitor[0]}"]'
 
-    def state(username=None, password=None, encrypted=True):
+    def state(username=None, password=None, encrypted=True, visitor=visitor):
         client = Client(url, timeout=60)
         client.application_uri = "urn:scada"
         if username:
@@ -83,10 +87,13 @@ def test_a_certificate_and_a_login(kafka, tmp_path, bridge):
         finally:
             client.disconnect()
 
-    with bridge(config=config, env={"DRIFTWARDEN_OPCUA_PASSWORD": "open-sesame"}) as command:
+    with bridge(config=config, env=password) as command:
         url = command.wait_to_say(OPCUA_ENDPOINT)
         assert state("scada", "open-sesame") == "healthy"
         for refused in [(), ("scada", "wrong"), ("admin", "open-sesame"), ("scada", "open-sesame", False)]:
             with pytest.raises(ua.UaError):
                 state(*refused)
+        with pytest.raises(ua.uaerrors.BadUserAccessDenied):
+            state("scada", "open-sesame", visitor=stranger)
+        command.wait_to_say("refused a client whose certificate")
         assert "sesame" not in command.log()

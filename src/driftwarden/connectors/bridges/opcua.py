@@ -1,24 +1,29 @@
 """A read-only OPC UA server of the fleet's status and alerts."""
 
 import asyncio
+import hashlib
 import hmac
 import logging
 import threading
 import time
 from collections.abc import Callable
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 from asyncua import Server, ua
 from asyncua.crypto.permission_rules import USER_TYPES, SimpleRoleRuleset, User, UserRole
 from cryptography import x509
 from cryptography.hazmat.primitives.asymmetric import rsa
+from cryptography.hazmat.primitives.serialization import Encoding
 
 from driftwarden.connectors.bridges.feed import Feed
 from driftwarden.connectors.bridges.opcua_nodes import FleetNodes
 from driftwarden.connectors.bridges.settings import OpcUaSettings
 from driftwarden.errors import UserError
 from driftwarden.schemas.outputs import Alert
+
+log = logging.getLogger(__name__)
 
 MOST_HELD = 1000
 """An event exists only for the clients of that moment, so alerts wait until there is one."""
@@ -44,11 +49,23 @@ class _Login:
     def __init__(self, settings: OpcUaSettings) -> None:
         self._encrypted, self._username = settings.certificate_file is not None, settings.username
         self._password = self._username and settings.password()
+        self._trusted = {one for path in settings.client_certificates for one in _certificates(path)}
+        if self._encrypted and not self._trusted:
+            raise UserError(
+                f"{settings.table}.client_certificates is empty, so no client could connect: "
+                "list the file of each client's certificate"
+            )
 
     def get_user(
         self, _server: Any, username: str | None = None, password: str | None = None, certificate: Any = None
     ) -> User | None:
         if self._encrypted and not certificate:  # the open channel is for finding the endpoints only
+            return None
+        if self._encrypted and certificate not in self._trusted:
+            log.warning(
+                "refused a client whose certificate (thumbprint %s) is not in `client_certificates`",
+                hashlib.sha1(certificate, usedforsecurity=False).hexdigest(),
+            )
             return None
         if self._password and not (
             hmac.compare_digest((password or "").encode(), self._password.encode())
@@ -56,6 +73,17 @@ class _Login:
         ):
             return None
         return User(UserRole.User, username)
+
+
+def _certificates(path: Path) -> list[bytes]:
+    """In DER, as a channel presents them. OPC UA clients export either that or PEM."""
+    data = path.read_bytes()
+    try:
+        is_pem = b"-----BEGIN" in data
+        found = x509.load_pem_x509_certificates(data) if is_pem else [x509.load_der_x509_certificate(data)]
+    except ValueError as error:
+        raise UserError(f"the client certificate {path} is neither PEM nor DER") from error
+    return [certificate.public_bytes(Encoding.DER) for certificate in found]
 
 
 def endpoint(settings: OpcUaSettings) -> str:

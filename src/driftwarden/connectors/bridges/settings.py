@@ -1,6 +1,7 @@
 """The `[bridges]` table of the settings."""
 
 import re
+from pathlib import Path
 from typing import Annotated, Literal
 
 from msgspec import Meta
@@ -50,11 +51,14 @@ class OpcUaSettings(Endpoint, frozen=True):
     not_applicable = ("tls", "ca_file")  # a server, with the encryption of OPC UA itself
 
     port: Port = 4840
+    client_certificates: tuple[Path, ...] = ()  # the only clients that an encrypted server admits
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.certificate_file and not self.key_file:
             raise ValueError("`certificate_file` needs `key_file`")
+        if self.client_certificates and not self.certificate_file:
+            raise ValueError("`client_certificates` needs `certificate_file` and `key_file`")
         if self.username and not self.certificate_file:
             raise ValueError("a login needs `certificate_file` and `key_file`, to protect the password")
         if not is_loopback(self.host) and not self.username:
