@@ -87,7 +87,7 @@ def read(value: bytes, lookup: SchemaLookup | None = None, header: bytes | None 
 
 
 def _schema_id(frame: bytes) -> int | str:
-    if len(frame) == 5 and frame[0] == 0:
+    if len(frame) == 5 and frame[0] == 0 and frame[1] < 0x80:  # ids are signed, and never negative
         return int.from_bytes(frame[1:], "big")
     if len(frame) == 17 and frame[0] == 1:
         return "-".join(frame[a:b].hex() for a, b in ((1, 5), (5, 7), (7, 9), (9, 11), (11, 17)))

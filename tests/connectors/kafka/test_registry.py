@@ -1,5 +1,6 @@
 import base64
 import json
+import time
 from decimal import Decimal
 
 import msgspec
@@ -112,6 +113,38 @@ def test_a_schema_that_is_unknown_or_not_avro_makes_rejects(registry):
     ):
         assert words in reason
     assert len(registry.requests) == 3
+
+
+def test_a_negative_id_is_refused_without_asking(registry):
+    _, (reason,) = through(GATEWAY, b"\0\x80abcd", lookup=schema_lookup(settings(registry)))
+    assert "no schema id" in reason and not registry.requests
+
+
+@pytest.mark.parametrize(("status", "seconds"), [(404, 0), (400, 0), (403, 61), (500, 61), (None, 61)])
+def test_an_id_that_a_working_registry_does_not_serve_ends_in_a_reject(
+    registry, monkeypatch, status, seconds
+):
+    good, lookup, answer = confluent_writes(registry), schema_lookup(settings(registry)), registry.answer
+    registry.answer = lambda path, body: (
+        (status, {"error_code": status}) if "guids" in path else answer(path, body)
+    )
+    odd = Message(b"x", headers=[("__value_schema_id", b"\1" * 17)])
+    if seconds:
+        with pytest.raises(RegistryUnavailable):
+            through(GATEWAY, odd, good, lookup=lookup)
+        clock = time.monotonic
+        monkeypatch.setattr(time, "monotonic", lambda: clock() + seconds)
+    found, (reason,) = through(GATEWAY, odd, good, lookup=lookup)
+    assert found == EXPECTED and "01010101-0101" in reason
+
+
+def test_an_outage_of_any_length_makes_no_rejects(registry, monkeypatch):
+    sent, lookup, clock = confluent_writes(registry), schema_lookup(settings(registry)), time.monotonic
+    registry.fault = (503, "down")
+    for seconds in (0, 100, 100_000):
+        monkeypatch.setattr(time, "monotonic", lambda seconds=seconds: clock() + seconds)
+        with pytest.raises(RegistryUnavailable):
+            through(GATEWAY, sent, lookup=lookup)
 
 
 def test_confluents_deserializer_reads_our_outputs_even_if_they_are_written_in_an_outage(registry):

@@ -18,6 +18,10 @@ from driftwarden.schemas.records import Output
 
 _TIMEOUT = 5  # seconds
 _REMEMBER_REFUSALS = 10  # seconds, so that a run of bad messages costs one request
+_PATIENCE = 60  # seconds, for a schema that fails while the registry otherwise answers
+_LAST_ID = 2**31 - 1
+_MOST_FAILING = 1000
+_NEVER_SERVED = (400, 404, 405, 422, 501)
 _NOT_FOUND = (40401, 40402, 40403)  # the registry's own codes for a subject, a version and a schema
 _REFUSED = (401, 403, 409, 422)  # no login, no right, incompatible, read-only
 
@@ -53,9 +57,10 @@ class Registry:
         self._schemas: dict[int | str, Schema] = {}
         self._refusals: dict[int | str, str] = {}
         self._refusals_since = time.monotonic()
+        self._failing_since: dict[int | str, float] = {}
 
     def schema(self, id: int | str) -> Schema:
-        """Only the registry's own word that it has no such schema makes a message bad."""
+        """A message is bad only if a registry that works does not serve its schema."""
         if id in self._schemas:
             return self._schemas[id]
         if time.monotonic() - self._refusals_since > _REMEMBER_REFUSALS:
@@ -63,7 +68,7 @@ class Registry:
         if id in self._refusals:
             raise UserError(self._refusals[id])
         try:
-            self._schemas[id] = self._fetch(id)
+            self._schemas[id] = self._fetch_or_give_up(id)
         except RegistryUnavailable:
             raise
         except UserError as error:
@@ -82,6 +87,29 @@ class Registry:
             if self._settings.register:
                 return self._client.register_schema(subject, schema)
             return int(self._client.lookup_schema(subject, schema).schema_id or 0)
+
+    def _fetch_or_give_up(self, id: int | str) -> Schema:
+        """Registries answer an id that they cannot even parse in many ways, and some look like an outage."""
+        try:
+            return self._fetch(id)
+        except RegistryUnavailable as failure:
+            if not self._works():
+                self._failing_since.clear()
+                raise
+            if len(self._failing_since) > _MOST_FAILING:
+                self._failing_since.clear()
+            waited = time.monotonic() - self._failing_since.setdefault(id, time.monotonic())
+            if waited < _PATIENCE and getattr(failure.__cause__, "http_status_code", 0) not in _NEVER_SERVED:
+                raise
+            raise UserError(f"schema {id} cannot be had, though others can: {failure}") from failure
+
+    def _works(self) -> bool:
+        """Whether it says in its own words that it has no schema with the last of all ids."""
+        try:
+            self._fetch(_LAST_ID)
+        except UserError as answer:
+            return not isinstance(answer, RegistryUnavailable)
+        return True
 
     def _fetch(self, id: int | str) -> Schema:
         with self._asking(f"it has no schema {id}"):
