@@ -13,7 +13,7 @@ import msgspec
 from driftwarden.cli.lines import printable
 from driftwarden.cli.options import add_config_option, add_file_options, add_kafka_options, load_settings
 from driftwarden.connectors.files.settings import FileSettings
-from driftwarden.errors import UserError
+from driftwarden.errors import UserError, writing
 from driftwarden.pipeline.settings import Settings
 from driftwarden.schemas.outputs import Reject
 from driftwarden.schemas.times import SECOND, Duration
@@ -73,7 +73,8 @@ def main(args: argparse.Namespace) -> None:
         tags.sort(key=lambda tag: not tag.count)
         sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(tags)) + b"\n")
     if args.draft:
-        args.draft.write_text("".join(f"{line}\n" for line in _draft(tags, settings)), encoding="utf-8")
+        with writing(args.draft):
+            args.draft.write_text("".join(f"{line}\n" for line in _draft(tags, settings)), encoding="utf-8")
         show([f"Wrote {args.draft}. Check it, then give it to `run` or `worker` with --config."])
 
 

@@ -1,9 +1,11 @@
 """The options that several commands share, and those that override a setting."""
 
 import argparse
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
+from driftwarden.errors import UserError
 from driftwarden.pipeline.settings import Settings, read_settings
 
 RANGES = "each asset's first N rows, a duration such as 30d, or START..END"
@@ -22,6 +24,20 @@ def load_settings(args: argparse.Namespace) -> Settings:
 def add_setting(parser: Any, option: str, key: str, metavar: str | None, help: str, **more: Any) -> None:
     """An option, of a parser or a group, that overrides the setting with this dotted key."""
     parser.add_argument(option, dest=_OVERRIDE + key, metavar=metavar, help=help, **more)
+
+
+def protect_inputs(inputs: Iterable[Path | None], outputs: Iterable[Path]) -> None:
+    """Refuses to write over an input or another output, under any of its names."""
+    taken = {_identity(path): f"the input {path}" for path in inputs if path}
+    for path in outputs:
+        if (identity := _identity(path)) in taken:
+            raise UserError(f"writing {path} would overwrite {taken[identity]}: choose another name")
+        taken[identity] = f"the output {path}"
+
+
+def _identity(path: Path) -> object:
+    path = path.resolve()
+    return (path.stat().st_dev, path.stat().st_ino) if path.exists() else path
 
 
 def add_config_option(parser: argparse.ArgumentParser) -> None:

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from driftwarden.cli.lines import describe, printable
-from driftwarden.cli.options import add_input_options, add_model_options, load_settings
+from driftwarden.cli.options import add_input_options, add_model_options, load_settings, protect_inputs
 from driftwarden.errors import UserError
 from driftwarden.stages.wording import counted
 
@@ -31,11 +31,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def main(args: argparse.Namespace) -> None:
     from driftwarden.cli.reading import named_recordings, shown_rejects
     from driftwarden.connectors.files.labels import read_truth
+    from driftwarden.pipeline.results import FILES
     from driftwarden.pipeline.run import run_pipeline
 
     if not args.labels:  # past rows are kept only for labels
         setattr(args, "set:drift.history_kib", 64)
     settings = load_settings(args)
+    inputs = [*args.files, args.labels, args.truth, args.config, settings.model]
+    protect_inputs(inputs + [own.model for _, own in settings.assets], [args.out / name for name in FILES])
     truth = read_truth(args.truth, settings.files) if args.truth else []
     with shown_rejects(listed_in=args.out / "rejects.jsonl") as show:
         results = run_pipeline(named_recordings(args, settings), settings, args.out, truth, on_reject=show)

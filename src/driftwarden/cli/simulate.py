@@ -9,7 +9,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from driftwarden.cli.options import add_config_option, add_kafka_options, load_settings
+from driftwarden.cli.options import add_config_option, add_kafka_options, load_settings, protect_inputs
 from driftwarden.cli.replay import speed
 from driftwarden.errors import UserError
 from driftwarden.pipeline.settings import convert, read_toml
@@ -87,6 +87,9 @@ def main(args: argparse.Namespace) -> None:
 
     kafka_options = vars(args)["set:kafka.brokers"], vars(args)["set:kafka.namespace"], args.config, args.rate
     truth_path, events = args.truth or out.with_suffix(".truth.jsonl"), truth(scenario)
+    labels_path = out.with_suffix(".labels.csv")
+    inputs = [args.config, None if args.what in PRESETS else Path(args.what)]
+    protect_inputs(inputs, [out, truth_path, labels_path])
     with bar:
         if any(kafka_options) or "speed" in args:
             from driftwarden.connectors.kafka.clients import check_reachable
@@ -104,8 +107,8 @@ def main(args: argparse.Namespace) -> None:
             write_truth(truth_path, events)
             place = f"{out} ({out.stat().st_size / 1e6:,.1f} MB)"
             if labels := late_labels(scenario):
-                write_labels(out.with_suffix(".labels.csv"), labels)
-                place += f", and their labels to {out.with_suffix('.labels.csv')}"
+                write_labels(labels_path, labels)
+                place += f", and their labels to {labels_path}"
     print(f"Wrote {rows:,} simulated rows to {place}.")
     print(f"Ground truth ({len(events):,} drifts): {truth_path}")
 

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from driftwarden.cli import options
 from driftwarden.cli.lines import printable
-from driftwarden.errors import UserError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -22,8 +21,7 @@ def main(args: argparse.Namespace) -> None:
     from driftwarden.pipeline.training import train
 
     settings = options.load_settings(args)
-    if any(path and args.out.resolve() == path.resolve() for path in (*args.files, args.labels, args.config)):
-        raise UserError(f"--out would overwrite the input {args.out}")
+    options.protect_inputs([*args.files, args.labels, args.config], [args.out])
     # Nothing else tells which labels match no rows, so every reject is shown.
     with shown_rejects(math.inf) as show, progress_bar("Training") as progress:
         model = train(named_recordings(args, settings), settings, args.out, show, progress)

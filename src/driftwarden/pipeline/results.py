@@ -10,6 +10,8 @@ from driftwarden.schemas.encoding import encode_output
 from driftwarden.schemas.outputs import Alert, Diagnosis, Reject, Status
 from driftwarden.schemas.records import Output, Record
 
+FILES = ("alerts.jsonl", "diagnoses.jsonl", "status.jsonl", "rejects.jsonl", "scores.parquet", "report.html")
+
 
 class Results:
     """Diagnoses and rejects are written as they come. Alerts are few, and are written last, in time order.

@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from driftwarden.errors import writing
 from driftwarden.pipeline.inputs import OnReject, admitted, ignore
 from driftwarden.pipeline.lanes import Lanes
 from driftwarden.pipeline.results import Results
@@ -25,7 +26,7 @@ def run_pipeline(
 ) -> Results:
     """Writes the alerts, diagnoses, status and report to `out`. The result does not depend on `cores`."""
     recorder = Recorder()
-    with Lanes(settings, cores or _usable_cores()) as lanes, Results(out, on_reject) as results:
+    with Lanes(settings, cores or _usable_cores()) as lanes, writing(out), Results(out, on_reject) as results:
         for outputs in lanes.process(admitted(records, settings)):
             recorder.add(outputs)
             results.add(outputs)

@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from driftwarden.errors import UserError
+from driftwarden.errors import UserError, writing
 from driftwarden.schemas.inputs import row_to_json, waveform_to_json
 from driftwarden.schemas.records import Input, Label, Samples, Waveform
 from driftwarden.schemas.times import SECOND, iso
@@ -33,17 +33,18 @@ def write_stream(path: Path, scenario: Scenario, records: Records) -> None:
     whole_seconds = scenario.start.microsecond == 0 and all(m.step % SECOND == 0 for m in scenario.machines)
     lines = _csv if path.suffix.lower() == ".csv" else _json_lines
     path.parent.mkdir(parents=True, exist_ok=True)
-    with path.open("wb") as file:
+    with writing(path), path.open("wb") as file:
         file.writelines(lines(records, "s" if whole_seconds else "us"))
 
 
 def write_truth(path: Path, truth: list[Truth]) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_bytes(msgspec.json.Encoder().encode_lines(truth))
+    with writing(path):
+        path.write_bytes(msgspec.json.Encoder().encode_lines(truth))
 
 
 def write_labels(path: Path, labels: list[Label]) -> None:
-    with path.open("wb") as file:
+    with writing(path), path.open("wb") as file:
         file.write(_cells("asset", "id", "label", "start", "end", "reported") + b"\n")
         for label in labels:
             times = (iso(time or 0) for time in (label.start, label.end, label.reported))
