@@ -24,7 +24,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> None:
     from driftwarden.connectors.kafka.access import ROLES, rights
-    from driftwarden.connectors.kafka.topics import Topics, check_internal_topics, ensure_topics
+    from driftwarden.connectors.kafka.topics import (
+        Topics,
+        check_internal_topics,
+        ensure_topics,
+        protect_backfills,
+    )
 
     settings = load_settings(args)
     kafka = settings.kafka
@@ -32,6 +37,7 @@ def main(args: argparse.Namespace) -> None:
     if args.create:
         counts = ensure_topics(kafka)
         check_internal_topics(kafka, counts)
+        protect_backfills(kafka, settings.ingest.gateways)
         for name in topics.all:
             print(f"{name}: {counted(counts[name], 'partition')}")
         return

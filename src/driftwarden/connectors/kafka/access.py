@@ -27,9 +27,10 @@ class Right(Struct):
 def rights(namespace: str, gateway_topics: Iterable[str] = ()) -> list[Right]:
     topics = Topics(namespace)
     own = (*topics.internal, topics.bookmarks)
+    inputs = tuple(dict.fromkeys([*topics.inputs, *gateway_topics]))
     readers = f"{namespace}.readers"
     return [
-        Right("worker", ("Read",), "topic", tuple(dict.fromkeys([*topics.inputs, *gateway_topics]))),
+        Right("worker", ("Read", "DescribeConfigs"), "topic", inputs),
         Right("worker", ("Write",), "topic", topics.outputs),
         Right("worker", ("Read", "Write", "DescribeConfigs"), "topic", own),
         Right("worker", ("Delete",), "topic", topics.logs),

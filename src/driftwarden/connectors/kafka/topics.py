@@ -1,17 +1,21 @@
 """The topics of a namespace: their names, their settings, and creating those that are missing."""
 
+import logging
 import time
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from confluent_kafka import KafkaError, KafkaException
-from confluent_kafka.admin import AdminClient, ConfigResource, NewTopic
+from confluent_kafka.admin import AdminClient, AlterConfigOpType, ConfigEntry, ConfigResource, NewTopic
 
 from driftwarden.connectors.kafka.clients import connect
 from driftwarden.connectors.kafka.settings import KafkaSettings
 from driftwarden.errors import UserError
+from driftwarden.schemas.gateways.settings import GatewaySettings
 from driftwarden.schemas.outputs import Alert, Diagnosis, Reject, Status
 
+log = logging.getLogger(__name__)
 _PATIENCE = 60
+_STAMP, _ON_ARRIVAL, _BY_SENDER = "message.timestamp.type", "LogAppendTime", "CreateTime"
 _MIB = 1 << 20
 _HOUR_MS = 3_600_000
 
@@ -45,7 +49,9 @@ class Topics:
     def config(self, topic: str) -> dict[str, str]:
         """What a topic needs beyond the cluster's defaults. Kafka never cleans the newest segment."""
         config: dict[str, object] = {}
-        if topic in (self.status, self.bookmarks):
+        if topic in self.inputs:
+            config = {_STAMP: _ON_ARRIVAL}
+        elif topic in (self.status, self.bookmarks):
             config = {"cleanup.policy": "compact", "segment.bytes": 16 * _MIB, "segment.ms": _HOUR_MS}
         elif topic in self.logs:
             config = {"cleanup.policy": "delete", "segment.bytes": 64 * _MIB, "retention.ms": 720 * _HOUR_MS}
@@ -102,6 +108,41 @@ def check_internal_topics(kafka: KafkaSettings, counts: dict[str, int]) -> None:
             raise UserError(
                 f"{resource.name} has cleanup.policy={policy}, which would lose state: set it to {needed}"
             )
+
+
+def protect_backfills(kafka: KafkaSettings, gateways: Sequence[GatewaySettings]) -> None:
+    """Kafka counts retention from a message's timestamp, so an old one can expire as soon as it is written.
+
+    The namespace's inputs are made to stamp messages on arrival, unless a mapping reads the sender's stamp.
+    A gateway's own topic is the plant's, and gets a warning at most.
+    """
+    own, admin = Topics(kafka.namespace).inputs, connect(kafka)
+    wanted = dict.fromkeys(own, _ON_ARRIVAL)
+    for gateway in gateways:
+        reads_stamp = "@timestamp" in (gateway.time or "") or gateway.zone
+        wanted[gateway.topic] = _BY_SENDER if reads_stamp else _ON_ARRIVAL
+    asked = [ConfigResource("topic", name) for name in wanted]
+    for resource, outcome in admin.describe_configs(asked, request_timeout=_PATIENCE).items():
+        name, stamp = resource.name, wanted[resource.name]
+        if outcome.exception():
+            log.warning("cannot check that %s has %s=%s: no right to DescribeConfigs", name, _STAMP, stamp)
+            continue
+        config = {key: entry.value for key, entry in outcome.result().items()}
+        is_safe = stamp == _ON_ARRIVAL and config.get("retention.ms") == "-1"
+        if config.get(_STAMP, stamp) == stamp or is_safe:
+            continue
+        if name in own and _set(admin, name, _STAMP, stamp):
+            log.info("set %s=%s on %s", _STAMP, stamp, name)
+        else:
+            risk = "can expire before they are read" if stamp == _ON_ARRIVAL else "lose their own timestamps"
+            log.warning("backfilled messages on %s %s: set its %s=%s", name, risk, _STAMP, stamp)
+
+
+def _set(admin: AdminClient, topic: str, key: str, value: str) -> bool:
+    entry = ConfigEntry(key, value, incremental_operation=AlterConfigOpType.SET)
+    change = ConfigResource("topic", topic, incremental_configs=[entry])
+    (outcome,) = admin.incremental_alter_configs([change], request_timeout=_PATIENCE).values()
+    return not outcome.exception()
 
 
 def _create(admin: AdminClient, kafka: KafkaSettings, names: Collection[str], internal_count: int) -> None:
