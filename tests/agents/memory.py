@@ -104,7 +104,7 @@ class Link:
 async def load_partitions(link, settings, model=None, accept_loss=False):
     kafka, stage_arguments = link.kafka, (settings.for_asset, lambda _: model)
     site = Site(link, TOPICS, dict(kafka.topic_ids), kafka.partitions, Metrics(), encode_output, accept_loss)
-    ingest, partitions = Ingest(settings.ingest, "plant"), []
+    ingest, partitions = Ingest(settings.ingest, "plant", keep_series=True), []
     for address in kafka.addresses:
         if address.topic == TOPICS.drift_log:
             partition = StagePartition(site, address, TOPICS.drift_state, DriftStage(*stage_arguments))

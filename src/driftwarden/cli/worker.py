@@ -55,13 +55,19 @@ def main(args: argparse.Namespace) -> None:
 
 def _work(settings: Settings, accept_loss: bool) -> None:
     from driftwarden.connectors.kafka.registry import schema_lookup
-    from driftwarden.connectors.kafka.topics import Topics, check_internal_topics, ensure_topics
+    from driftwarden.connectors.kafka.topics import (
+        Topics,
+        check_internal_topics,
+        ensure_topics,
+        protect_backfills,
+    )
     from driftwarden.stages.ingest import Ingest
 
     kafka, own = settings.kafka, settings.worker
-    ingest = Ingest(settings.ingest, kafka.namespace, schema_lookup(kafka))
+    ingest = Ingest(settings.ingest, kafka.namespace, schema_lookup(kafka), keep_series=True)
     counts = ensure_topics(kafka, dict.fromkeys([*Topics(kafka.namespace).all, *ingest.topics]))
     check_internal_topics(kafka, counts)
+    protect_backfills(kafka, settings.ingest.gateways)
 
     import asyncio
     import gc

@@ -223,3 +223,53 @@ def test_a_topic_of_the_namespace_can_have_a_mapping(topic):
 def test_a_mapping_that_cannot_work_stops_the_start(gateway, reason):
     with pytest.raises((UserError, msgspec.ValidationError), match=reason):
         through(gateway)
+
+
+@pytest.mark.parametrize(
+    ("gateway", "sent", "tags"),
+    [
+        (
+            TELEGRAF,
+            [metric({"t": 1}, sensor=one) for one in "aba"],
+            ["modbus.t", "modbus.t[sensor=b]", "modbus.t"],
+        ),
+        (
+            TELEGRAF,
+            [metric({"t": 1}), metric({"t": 1, "u": 1}, id="7")],
+            ["modbus.t", "modbus.t[id=7]", "modbus.u"],
+        ),
+        (
+            TELEGRAF | {"tag": "@field"},
+            [metric({"v": 1}, name) for name in ("flow", "level")],
+            ["v", "v[level]"],
+        ),
+        (
+            {"format": "influx"},
+            ["m,asset=p,s=a t=1\nm,s=b,asset=p t=1\nm,s=a,asset=p t=1"],
+            ["m.t", "m.t[s=b]", "m.t"],
+        ),
+        (
+            UMH,
+            [
+                Message({"value": 1, "timestamp_ms": MS}, key)
+                for key in (b"umh.v1.p._raw.t", b"umh.v1.p._pump.t")
+            ],
+            ["t", "t[umh.v1.p._pump.t]"],
+        ),
+        (TELEGRAF, [metric({"t": 1}, host=one, slave="1") for one in "ab"], ["modbus.t"] * 2),
+        (
+            TELEGRAF | {"quality": "tags.q"},
+            [metric({"t": 1}, q=one) for one in ("Good", "Bad")],
+            ["modbus.t"] * 2,
+        ),
+        (TELEGRAF | {"series": []}, [metric({"t": 1}, batch=one) for one in "ab"], ["modbus.t"] * 2),
+    ],
+)
+def test_only_a_second_sensor_with_the_same_name_gets_a_longer_one(gateway, sent, tags):
+    found, reasons = through(gateway, *sent)
+    assert [tag for _, tag, *_ in found] == tags and not reasons
+
+
+def test_a_bad_quality_with_the_last_good_values_time_is_passed_on():
+    sent = [metric({"temp": 79.0, "Quality": quality}) for quality in ("Good", "Bad")]
+    assert through(TELEGRAF, *sent) == ([("p1", "modbus.temp", 0, 79), ("p1", "modbus.temp", 0, BAD)], [])

@@ -11,6 +11,7 @@ from driftwarden.errors import UserError
 from driftwarden.schemas.gateways.messages import Message, Part, Row, Updates
 from driftwarden.schemas.gateways.names import Names
 from driftwarden.schemas.gateways.presets import with_preset
+from driftwarden.schemas.gateways.series import SeriesReader
 from driftwarden.schemas.gateways.settings import GatewaySettings
 from driftwarden.schemas.gateways.sources import Source, source
 from driftwarden.schemas.gateways.values import label_text, micros, number, numbers, tags_and_values, text
@@ -45,6 +46,8 @@ class Mapping:
         self._zone = ZoneInfo(gateway.zone) if gateway.zone else None
         self._good = None if gateway.good is None else {str(code).lower() for code in gateway.good}
         self._not_tags = self._fields_with_other_uses()
+        used = self._paths(self._names.whole_places)
+        self._series = SeriesReader(gateway, used) if gateway.series else None
         self._row_shares: Memo[tuple[Sequence[str], Any], _Shares] = Memo(
             lambda row: self._share_out(row[0], [row[1]] * len(row[0])), lambda row: len(row[0])
         )
@@ -55,7 +58,7 @@ class Mapping:
         is_flat = (
             len(self._names.places) == 1 and not gateway.label and not re.search("[.@|]", "".join(columns))
         )
-        self._columns = itemgetter(*columns) if is_flat else None
+        self._columns = itemgetter(*columns) if is_flat and not self._series else None
 
     def __call__(self, parsed: Any, message: Message) -> list[Part]:
         parts: list[Part] = []
@@ -97,7 +100,8 @@ class Mapping:
         if self._quality and not self._is_good(self._quality(item, document, message)):
             values = [BAD] * len(fields)
         label = label_text(self._label(item, document, message)) if self._label else ""
-        return parts + _shared_rows(shares, time, values, label)
+        series = self._series(item, document, message) if self._series else None
+        return parts + _shared_rows(shares, time, values, label, series)
 
     def _scan(self, items: Sequence[Any], message: Message) -> list[Part] | None:
         """A list of good values with one time is a row, and is quicker to read column by column."""
@@ -111,7 +115,7 @@ class Mapping:
             time = self._micros(stamps[0], message)
         except (LookupError, TypeError, UserError):
             return None
-        return None if problem else _shared_rows(shares, time, numbers(values), "")
+        return None if problem else _shared_rows(shares, time, numbers(values), "", None)
 
     def _share_out(self, fields: Sequence[str], keys: Sequence[Any]) -> _Shares:
         by_asset: dict[str, dict[str, int]] = {}
@@ -156,15 +160,16 @@ class Mapping:
                         raise self._lacking("value")
                     value = number(value)
                 asset, tag = names
+                series = self._series(item, document, message) if self._series else None
                 if find_label and (label := label_text(find_label(item, document, message))):
-                    parts.append(Row(asset, time, (tag,), (value,), label))
+                    parts.append(Row(asset, time, (tag,), (value,), label, series))
                     open_updates.pop(asset, None)
-                elif updates := open_updates.get(asset):
+                elif (updates := open_updates.get(asset)) and updates.series == series:
                     updates.times.append(time)
                     updates.tags.append(tag)
                     updates.values.append(value)
                 else:
-                    updates = open_updates[asset] = Updates(asset, [time], [tag], [value])
+                    updates = open_updates[asset] = Updates(asset, [time], [tag], [value], series)
                     parts.append(updates)
             except UserError as error:
                 parts.append(str(error))
@@ -200,13 +205,26 @@ class Mapping:
         """Where the time, the quality or a name stands among a row's values, it is no tag."""
         gateway = self._gateway
         prefix = "" if gateway.values == "." else f"{gateway.values}."
-        specs = [*self._names.places, gateway.time, gateway.quality, gateway.label]
-        paths = [path.strip() for spec in specs if spec for path in spec.split("|")]
+        paths = self._paths(self._names.places)
         return {path.removeprefix(prefix) for path in paths if path.startswith(prefix)}
 
+    def _paths(self, places: Sequence[str]) -> list[str]:
+        """Those of these names, and of the time, the quality and the label."""
+        specs = [*places, self._gateway.time, self._gateway.quality, self._gateway.label]
+        return [path.strip() for spec in specs if spec for path in spec.split("|")]
 
-def _shared_rows(shares: list[_Share], time: int, values: Sequence[float], label: str) -> list[Part]:
+
+def _shared_rows(
+    shares: list[_Share], time: int, values: Sequence[float], label: str, series: str | None
+) -> list[Part]:
     return [
-        Row(asset, time, tags, values if places is None else [values[place] for place in places], label)
+        Row(
+            asset,
+            time,
+            tags,
+            values if places is None else [values[place] for place in places],
+            label,
+            series,
+        )
         for asset, tags, places in shares
     ]

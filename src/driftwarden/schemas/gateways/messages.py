@@ -26,6 +26,7 @@ class Row(Struct, gc=False):
     tags: tuple[str, ...]
     values: Sequence[float]
     label: str = ""
+    series: str | None = None
 
 
 class Updates(Struct, gc=False):
@@ -35,6 +36,7 @@ class Updates(Struct, gc=False):
     times: list[int]
     tags: list[str]
     values: list[float]
+    series: str | None = None
 
 
 Part = Row | Updates | Input | str

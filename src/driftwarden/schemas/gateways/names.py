@@ -39,6 +39,9 @@ class Names:
         if gateway.value and FIELD in places:
             raise UserError(f"{FIELD} needs `values`: give `tag` or `id` for single values")
         self.places = [place for place in places if place != FIELD]
+        self.whole_places = [  # those of which a pattern cannot drop a part
+            place for what, parts in self._templates.items() if what != "id" for place in parts[1::2]
+        ]
         self.key = self._key_source(gateway.topic)
         self.of = lru_cache(maxsize=1 << 17)(self._names)
 

@@ -14,6 +14,7 @@ _TELEGRAF = {
     "values": "fields",
     "time": "timestamp",
     "quality": "fields.Quality|fields.quality",
+    "series": ("name", "tags"),
 }
 
 PRESETS: dict[str, dict[str, Any]] = {
@@ -35,6 +36,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "value": "value",
         "time": "timestamp_ms",
         "time_unit": "ms",
+        "series": ("@key",),
     },
 }
 

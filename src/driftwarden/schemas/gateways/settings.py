@@ -30,6 +30,7 @@ class GatewaySettings(Section, frozen=True):
     quality: str | None = None
     good: tuple[bool | int | str, ...] | None = None
     label: str | None = None
+    series: tuple[str, ...] | None = None
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"[A-Za-z0-9._-]{1,249}", self.topic):

@@ -4,11 +4,15 @@ from typing import Any
 
 from driftwarden.schemas.migrations import named, spread
 
-drift_from_1 = spread(
+_drift_fields = spread(
     failures=("failures", "is_failing"), counters=("replay", "time", "rows", "watched_since", "beat")
 )
 healthy_rows_from_1 = spread(counters=("rows", "start", "width", "ended", "goal"))
 concept_from_1 = named("judge", "miss_rate", "last_seen")
+
+
+def drift_from_1(old: dict[str, Any]) -> dict[str, Any]:
+    return _drift_fields(old) | {"names": {"owners": {}, "shared": []}}
 
 
 def detectors_from_1(old: dict[str, Any]) -> dict[str, Any]:

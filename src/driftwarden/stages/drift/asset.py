@@ -7,6 +7,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from driftwarden.errors import UserError
+from driftwarden.schemas.gateways.series import TagNames
 from driftwarden.schemas.migrations import drift as migrations
 from driftwarden.schemas.outputs import Alert
 from driftwarden.schemas.records import (
@@ -52,6 +53,7 @@ class DriftState(Struct):
     forest: ModelDriftState | None = None  # from the first labelled row on
     windows: WaveformsState = field(default_factory=WaveformsState)
     arrivals: Arrivals = field(default_factory=Arrivals)
+    names: TagNames = field(default_factory=TagNames)
     silence: SilenceState = field(default_factory=SilenceState)
     replay: bool | None = None  # None before the first samples
     time: int = 0  # of the last row, or before that of the first update
@@ -105,7 +107,7 @@ class DriftAsset:
             return []
         if record.replay and state.replay is False:
             raise UserError("this asset is live, so it takes no replay: use another namespace")
-        blocks = self._windows.push(record) if isinstance(record, Waveform) else [record]
+        blocks = self._windows.push(record) if isinstance(record, Waveform) else [state.names.named(record)]
         results: list[Record] = []
         if state.replay != record.replay:
             if state.replay is None:
@@ -242,7 +244,7 @@ class DriftAsset:
     def _summary(self) -> Summary:
         state = self._state
         phase: Phase = "off" if self._sensors.off else "watching" if self.drift.detectors else "learning"
-        notes = self.drift.notes() + self._labels.notes()
+        notes = self.drift.notes() + self._labels.notes() + state.names.notes()
         off = self._settings.rows.off
         if off and state.rows and off.tag not in self._assembler.tags:
             notes.append(f"The off-condition names {off.tag}, which is not one of the tags.")

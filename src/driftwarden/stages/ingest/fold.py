@@ -8,6 +8,8 @@ from itertools import islice, repeat
 import numpy as np
 
 from driftwarden.schemas.gateways.messages import Row, Updates
+from driftwarden.schemas.gateways.series import with_series
+from driftwarden.schemas.memo import Memo
 from driftwarden.schemas.records import Batch, Input, Origin, Record, Samples, Waveform
 
 RECORD_BYTES = 96  # more than an encoded record needs beside its names and numbers
@@ -22,6 +24,9 @@ def row_packer(width: int) -> Callable[..., bytes]:
 
 
 _pack_update = row_packer(1)
+_row_tags = Memo[tuple[tuple[str, ...], str], tuple[str, ...]](
+    lambda key: tuple(with_series(*key)), lambda key: len(key[0])
+)
 
 
 class Run:
@@ -73,13 +78,12 @@ class Fold:
 
     def add(self, part: Row | Updates | Input, offset: int, replay: bool) -> None:
         if isinstance(part, Row):
-            if len(part.tags) > 1 or part.label:
-                packed = row_packer(len(part.tags))(offset, part.time, *part.values)
-                self.add_row(part.asset, part.tags, packed, part.label, replay)
+            tags = part.tags if part.series is None else _row_tags[part.tags, part.series]
+            if len(tags) > 1 or part.label:
+                packed = row_packer(len(tags))(offset, part.time, *part.values)
+                self.add_row(part.asset, tags, packed, part.label, replay)
             else:
-                self._add_updates(
-                    Updates(part.asset, [part.time], [*part.tags], [*part.values]), offset, replay
-                )
+                self._add_updates(Updates(part.asset, [part.time], [*tags], [*part.values]), offset, replay)
         elif isinstance(part, Updates):
             self._add_updates(part, offset, replay)
         elif not isinstance(part, Samples) or len(part.times):
@@ -92,7 +96,8 @@ class Fold:
             self._append(run)
         index = run.index
         known = len(index)
-        run.columns += [index.setdefault(tag, len(index)) for tag in part.tags]
+        tags = part.tags if part.series is None else with_series(part.tags, part.series)
+        run.columns += [index.setdefault(tag, len(index)) for tag in tags]
         if len(index) > known:
             self.size += _text_bytes(list(islice(reversed(index), len(index) - known)))
         run.rows += map(_pack_update, repeat(offset), part.times, part.values)

@@ -3,6 +3,7 @@
 import math
 import re
 import struct
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from datetime import datetime
 
@@ -13,6 +14,7 @@ from driftwarden.errors import UserError
 from driftwarden.schemas.avro import RegistryUnavailable, SchemaLookup
 from driftwarden.schemas.gateways.formats import Reader, gateway_reader, own_reader
 from driftwarden.schemas.gateways.messages import REPLAY_HEADER, Message, Row, Updates
+from driftwarden.schemas.gateways.series import TagNames
 from driftwarden.schemas.gateways.settings import IngestSettings
 from driftwarden.schemas.gateways.shapes import Shapes
 from driftwarden.schemas.gateways.values import EARLIEST, LATEST, label_text, micros
@@ -36,11 +38,17 @@ _OWN_TOPICS = r"\.(labels|commands|alerts|diagnoses|status|rejects|internal\..+)
 
 
 class Ingest:
-    """Holds no state that matters: the same messages give the same rows, however they are grouped."""
+    """The same messages give the same rows, however they are grouped."""
 
     def __init__(
-        self, settings: IngestSettings, namespace: str, schema_lookup: SchemaLookup | None = None
+        self,
+        settings: IngestSettings,
+        namespace: str,
+        schema_lookup: SchemaLookup | None = None,
+        keep_series: bool = False,
     ) -> None:
+        """A worker sees only some of an asset's messages, so it leaves `TagNames` to the drift stage."""
+        self._names = None if keep_series else defaultdict[str, TagNames](TagNames)
         self._settings = settings
         self._shapes = Shapes()
         sensors, labels, commands = (f"{namespace}.{name}" for name in ("sensors", "labels", "commands"))
@@ -85,7 +93,13 @@ class Ingest:
                     folds.cut(part.asset)
             if problems:
                 rejects.append(_reject(problems, topic, partition, message))
-        return folds.finish(), rejects
+        batches = folds.finish()
+        if (names := self._names) is not None:
+            for _, batch in batches:
+                batch.records = [
+                    names[one.asset].named(one) if isinstance(one, Samples) else one for one in batch.records
+                ]
+        return batches, rejects
 
     def _unfamiliar(self, messages: Iterable[Message], folds: "_Folds") -> Iterable[Message]:
         """The hot path. Folds each JSON row that has the tags its asset had before, and yields the rest."""
