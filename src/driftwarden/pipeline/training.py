@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from driftwarden.connectors.files.recording import Progress
-from driftwarden.errors import UserError
+from driftwarden.errors import UserError, writing
 from driftwarden.pipeline.inputs import OnReject, ignore, usable
 from driftwarden.pipeline.settings import Settings
 from driftwarden.schemas.outputs import Reject
@@ -28,7 +29,8 @@ def train(
         raise UserError("no row has a label: give the files a `label` column, or use --labels FILE")
     model = FaultModel.fit(runs, settings.for_asset(runs[0].asset).diagnosis, progress)
     out.parent.mkdir(parents=True, exist_ok=True)
-    partial = out.with_name(out.name + ".partial")  # a worker that starts now must not find half a model
-    partial.write_bytes(model.blob)
-    partial.replace(out)
+    with writing(out), TemporaryDirectory(prefix=".partial-", dir=out.parent) as folder:
+        partial = Path(folder, out.name)  # a worker that starts now must not find half a model
+        partial.write_bytes(model.blob)
+        partial.replace(out)
     return model
