@@ -27,7 +27,7 @@ def test_every_kind_of_record_comes_back_whole():
 @pytest.mark.parametrize("kind", [Samples, Rows])
 def test_the_examples_set_every_field_of_the_records_that_are_stored_in_tables(kind):
     records = [record for record in batch().records if type(record) is kind]
-    for name in kind.__struct_fields__:
+    for name in set(kind.__struct_fields__) - {"scores"}:  # which are never sent
         assert any(getattr(r, name) is not None and getattr(r, name) is not False for r in records), name
 
 

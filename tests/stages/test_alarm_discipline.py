@@ -52,7 +52,7 @@ def test_the_status_has_a_heartbeat():
 def test_severity_comes_from_the_settings():
     healthy, drifted, _ = drifting()
     plant = Plant(assets=[{"match": "pu*", "severity": {"drift": 777}}]).send(healthy, drifted)
-    assert plant.of(Alert)[0].severity == plant.status.severity == 777
+    assert (plant.of(Alert)[0].severity, plant.status.severity) == (777, 777 + 75)
 
 
 def test_a_shelving_ends_by_itself_and_shows_what_is_still_open():
@@ -62,7 +62,8 @@ def test_a_shelving_ends_by_itself_and_shows_what_is_still_open():
     assert not plant.of(Alert)
     assert (plant.status.state, plant.status.severity) == ("drift", 1)
     assert plant.wait(35).steps() == [("drift", "raised")]
-    assert (plant.status.shelved_until, plant.status.severity) == (None, 350)
+    assert (plant.status.shelved_until, plant.status.severity) == (None, plant.of(Alert)[-1].severity)
+    assert plant.status.severity >= 350
 
 
 def test_an_episode_inside_a_shelving_is_never_shown():

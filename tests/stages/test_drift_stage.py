@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -26,7 +28,7 @@ def test_a_step_is_one_episode_that_names_its_tag_in_the_plants_units():
     assert at(1000) <= to_micros(raised.time) < at(1020)
     assert (raised.tags[0].name, raised.tags[0].direction) == ("t1", "up")
     assert raised.tags[0].baseline == pytest.approx(20, abs=0.5)
-    assert "t1 is up from" in raised.message
+    assert re.fullmatch(r"Drift: t1 is 2\d\.\d+, where (19|20)\.\d+ is expected\.", raised.message)
     assert (cleared.reason, cleared.episode) == ("returned", raised.episode)
     assert (plant.status.state, plant.status.rows) == ("healthy", 2000)
 
@@ -75,11 +77,6 @@ def test_a_baseline_can_be_a_duration():
     plant = Plant(drift={"baseline": "10min"}).send(wide(noise(590))).finish()
     assert plant.status.state == "learning"
     assert plant.send(wide(noise(20), range(590, 610))).status.state == "healthy"
-
-
-def test_too_short_a_baseline_says_how_many_rows_are_needed():
-    [reject] = Plant(drift={"baseline": 5}).send(wide(noise(500))).of(Reject)
-    assert "the baseline has 5 rows, and 4 tags need" in reject.reason
 
 
 def test_accepting_clears_the_episode_and_can_be_undone():

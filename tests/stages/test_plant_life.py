@@ -199,12 +199,6 @@ def test_a_baseline_can_be_a_stretch_in_the_middle():
     assert run(*pieces(samples, [400, 700]), drift=baseline, restart=True).steps() == EPISODE
 
 
-def test_an_asset_added_after_the_given_baseline_takes_one_as_long():
-    plant = run(wide(noise(1000)), drift={"baseline": f"{iso(at(-5000))}..{iso(at(-4400))}"})
-    assert to_micros(plant.status.watched_since) == at(600)
-    assert says(plant, f"so it began at {iso(at(0))}")
-
-
 def test_an_episode_that_keeps_changing_has_few_updates():
     values = noise(30_000)
     values[1000:] += np.repeat(np.random.default_rng(0).choice([-20, 20], (58, 4)), 500, axis=0)

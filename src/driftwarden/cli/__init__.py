@@ -29,6 +29,7 @@ COMMANDS = {
     "dashboard": "serve a live view of the fleet",
     "label": "say what an asset's state really was",
     "accept": "make an asset's present behaviour part of its baseline",
+    "forget": "take back the regions that an asset has learned for new conditions",
     "shelve": "silence an asset's alerts for a time",
     "bridge": "forward alerts and status to MQTT or OPC UA",
 }

@@ -1,4 +1,4 @@
-"""What `label`, `accept` and `shelve` share."""
+"""What `label`, `accept`, `forget` and `shelve` share."""
 
 import argparse
 import difflib

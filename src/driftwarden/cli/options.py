@@ -8,7 +8,6 @@ from typing import Any
 from driftwarden.errors import UserError
 from driftwarden.pipeline.settings import Settings, read_settings
 
-RANGES = "each asset's first N rows, a duration such as 30d, or START..END"
 _OVERRIDE = "set:"
 
 
@@ -46,15 +45,19 @@ def add_config_option(parser: argparse.ArgumentParser) -> None:
 
 def add_model_options(parser: argparse.ArgumentParser) -> None:
     add_setting(parser, "--model", "model", "MODEL", "a fault model from `train`", type=Path)
-    default = "(default: the model's healthy rows, or else 500 rows)"
-    add_setting(parser, "--baseline", "drift.baseline", "N", f"what counts as healthy: {RANGES} {default}")
-    add_conditions_option(parser)
+    add_baseline_options(
+        parser, "what counts as healthy (default: the model's healthy rows, or else 500 rows)"
+    )
 
 
-def add_conditions_option(parser: argparse.ArgumentParser) -> None:
+def add_baseline_options(parser: argparse.ArgumentParser, purpose: str) -> None:
     def names(text: str) -> list[str]:
         return [name.strip() for name in text.split(",") if name.strip()]
 
+    forms = "each asset's first N rows, a duration such as 30d, or START..END, which can be repeated"
+    add_setting(parser, "--baseline", "drift.baseline", "N", f"{purpose}: {forms}", action="append")
+    meaning = "a time that does not count as healthy; can be repeated"
+    add_setting(parser, "--exclude", "drift.exclude", "START..END", meaning, action="append")
     meaning = "tags that explain the others and never alert, such as load and ambient temperature"
     add_setting(parser, "--conditions", "drift.conditions", "A,B", meaning, action="extend", type=names)
 

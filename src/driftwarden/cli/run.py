@@ -1,6 +1,6 @@
 """Runs the pipeline over recorded files, without a broker.
 
-Writes alerts.jsonl, diagnoses.jsonl, status.jsonl, rejects.jsonl and report.html.
+Writes alerts.jsonl, diagnoses.jsonl, status.jsonl, rejects.jsonl, scores.parquet and report.html.
 """
 
 import argparse
@@ -49,6 +49,8 @@ def main(args: argparse.Namespace) -> None:
     print(*map(printable, _summary(results)), sep="\n")
     if not any(status.rows for status in results.status.values()):
         raise UserError("no rows could be used: `driftwarden inspect FILE` says how a file is read")
+    if all(status.state == "unwatched" for status in results.status.values()):
+        raise UserError("no asset could be watched: see why above, and give another --baseline")
     print(f"Report: {args.out / 'report.html'}")
 
 

@@ -10,9 +10,7 @@ from driftwarden.cli.lines import printable
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--out", type=Path, required=True, metavar="MODEL", help="the model file to write")
-    meaning = f"what is `normal` where it has no label: {options.RANGES}"
-    options.add_setting(parser, "--baseline", "drift.baseline", "N", meaning)
-    options.add_conditions_option(parser)
+    options.add_baseline_options(parser, "what is `normal` where it has no label")
     options.add_input_options(parser)
 
 

@@ -6,15 +6,16 @@ from tempfile import TemporaryDirectory
 from typing import Self
 
 from driftwarden.pipeline.inputs import OnReject
+from driftwarden.pipeline.scores import ScoreFile
 from driftwarden.schemas.encoding import encode_output
 from driftwarden.schemas.outputs import Alert, Diagnosis, Reject, Status
-from driftwarden.schemas.records import Output, Record
+from driftwarden.schemas.records import Output, Record, Rows
 
 FILES = ("alerts.jsonl", "diagnoses.jsonl", "status.jsonl", "rejects.jsonl", "scores.parquet", "report.html")
 
 
 class Results:
-    """Diagnoses and rejects are written as they come. Alerts are few, and are written last, in time order.
+    """Scores, diagnoses and rejects are written as they come. Alerts are few: they come last, in time order.
 
     All files are written in `draft`, and replace those of an earlier run only if this one succeeds.
     """
@@ -26,6 +27,7 @@ class Results:
         self.alerts: list[Alert] = []
         self.status: dict[str, Status] = {}
         self._on_reject = on_reject
+        self._scores = ScoreFile(self.draft / "scores.parquet")
         self._files = {
             Diagnosis: (self.draft / "diagnoses.jsonl").open("wb"),
             Reject: (self.draft / "rejects.jsonl").open("wb"),
@@ -36,7 +38,9 @@ class Results:
 
     def add(self, records: Iterable[Record]) -> None:
         for record in records:
-            if isinstance(record, Alert):
+            if isinstance(record, Rows):
+                self._scores.add(record)
+            elif isinstance(record, Alert):
                 self.alerts.append(record)
             elif isinstance(record, Status):
                 self.status[record.asset] = record
@@ -51,6 +55,7 @@ class Results:
                 file.close()
             if failure:
                 return
+            self._scores.close()
             self.alerts.sort(key=lambda alert: (alert.time, alert.asset))
             self.status = dict(sorted(self.status.items()))
             (self.draft / "alerts.jsonl").write_bytes(b"".join(map(_line, self.alerts)))

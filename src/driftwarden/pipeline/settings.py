@@ -14,7 +14,8 @@ from driftwarden.errors import UserError
 from driftwarden.pipeline.worker_settings import WorkerSettings
 from driftwarden.schemas.gateways.settings import IngestSettings
 from driftwarden.schemas.times import Duration
-from driftwarden.stages.settings import AssetSettings, HealthyRange, matches
+from driftwarden.stages.healthy_range import HealthyRange, Spans
+from driftwarden.stages.settings import AssetSettings, matches
 
 T = TypeVar("T")
 Table = dict[str, Any]
@@ -77,6 +78,8 @@ def convert(table: Table, kind: type[T], under: str = "", folder: Path = Path())
 def _decode(folder: Path, kind: type, value: Any) -> Any:
     if kind is Duration:
         return Duration.parse(str(value))
+    if kind is Spans:
+        return Spans.parse(value)
     if kind is Path:
         return folder / Path(value).expanduser()
     return HealthyRange(value) if kind is HealthyRange else value

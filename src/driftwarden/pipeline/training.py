@@ -27,7 +27,8 @@ def train(
         on_reject(problem)
     if not runs:
         raise UserError("no row has a label: give the files a `label` column, or use --labels FILE")
-    model = FaultModel.fit(runs, settings.for_asset(runs[0].asset).diagnosis, progress)
+    own = settings.for_asset(runs[0].asset)
+    model = FaultModel.fit(runs, own.diagnosis, progress, own.drift.conditions)
     out.parent.mkdir(parents=True, exist_ok=True)
     with writing(out), TemporaryDirectory(prefix=".partial-", dir=out.parent) as folder:
         partial = Path(folder, out.name)  # a worker that starts now must not find half a model

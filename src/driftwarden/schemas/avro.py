@@ -43,11 +43,14 @@ def schema_text(name: str) -> str:
 
 @cache
 def own_schema(name: str) -> Schema:
-    return Schema(f"{NAMESPACE}.{name}", fastavro.parse_schema(json.loads(schema_text(name))))
+    """Such as `Status`, or `earlier/Status-0.1.0` for one that has changed since that release."""
+    parsed: Any = fastavro.parse_schema(json.loads(schema_text(name)))
+    return Schema(parsed["name"], parsed)
 
 
-def schema_names() -> list[str]:
-    return sorted(file.name.removesuffix(".avsc") for file in _FOLDER.iterdir())
+def schema_names(folder: str = "") -> list[str]:
+    found = (file.name for file in _FOLDER.joinpath(folder).iterdir() if file.is_file())
+    return sorted(folder + name.removesuffix(".avsc") for name in found)
 
 
 def write(name: str, datum: dict[str, Any], schema_id: int | None = None) -> bytes:
@@ -102,4 +105,4 @@ def _marker(name: str) -> bytes:
 
 @cache
 def _by_marker() -> dict[bytes, Schema]:
-    return {_marker(name): own_schema(name) for name in schema_names()}
+    return {_marker(name): own_schema(name) for name in [*schema_names("earlier/"), *schema_names()]}

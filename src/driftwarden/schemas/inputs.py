@@ -44,7 +44,7 @@ class _JsonLabel(Struct, forbid_unknown_fields=True):  # a misspelt `start` woul
 
 
 class _JsonCommand(Struct, forbid_unknown_fields=True):
-    action: Literal["accept", "undo_accept", "shelve", "unshelve"]
+    action: Literal["accept", "undo_accept", "forget_regions", "shelve", "unshelve"]
     asset: Any = None
     time: Any = None
     duration: str | None = None

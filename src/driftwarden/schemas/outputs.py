@@ -10,7 +10,9 @@ Kind = Literal["drift", "model_drift", "fault", "sensor", "silence"]
 Step = Literal["raised", "updated", "cleared"]
 DriftType = Literal["abrupt", "incremental", "recurrent"]
 Verdict = Literal["single", "ambiguous", "unfamiliar", "uncalibrated"]
-Health = Literal["learning", "healthy", "off", "drift", "model_drift", "fault", "sensor", "silent"]
+Health = Literal[
+    "learning", "unwatched", "healthy", "off", "drift", "model_drift", "fault", "sensor", "silent"
+]
 
 
 def stable_id(*parts: object) -> str:
@@ -43,6 +45,7 @@ class Alert(Struct):
     last_seen: datetime | None = None  # when a recurrent drift's concept was last present
     fault: str | None = None  # the class of a fault episode
     assets: list[str] = []  # those of an outage, whose own asset is "*"
+    score: float | None = None  # of a drift, at this row: 1 is the limit
 
 
 class Diagnosis(Struct):
@@ -55,6 +58,13 @@ class Diagnosis(Struct):
     confidence: float
     credibility: float
     status: Verdict
+
+
+class TimeRange(Struct):
+    """Both ends are included."""
+
+    start: datetime
+    end: datetime
 
 
 class Status(Struct):
@@ -76,6 +86,8 @@ class Status(Struct):
     labelled_episodes: int = 0  # the number behind `coverage`
     notes: list[str] = []
     watched_since: datetime | None = None  # when the baseline ended
+    score: float | None = None  # the last row's largest deviation over its limit
+    healthy_ranges: list[TimeRange] = []  # the asset's own rows that its baseline was fitted to
 
 
 class Reject(Struct):

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 from driftwarden.schemas.outputs import Alert, Diagnosis, Reject, Status
 from driftwarden.schemas.stored import Array, require, stored
+from driftwarden.schemas.times import Span
 
 NORMAL = "normal"
 """The label of a healthy machine."""
@@ -83,7 +84,7 @@ class Label(Struct):
 
 class Command(Struct):
     asset: str
-    action: Literal["accept", "undo_accept", "shelve", "unshelve"]
+    action: Literal["accept", "undo_accept", "forget_regions", "shelve", "unshelve"]
     time: int  # when it was given, by the wall clock
     duration: int | None = None  # of a shelving
     by: str = ""
@@ -110,6 +111,7 @@ class Rows(Struct, eq=False):
     values: np.ndarray  # float64, rows x tags
     after_gap: bool = False  # the first row does not follow the asset's previous one
     labels: list[str] | None = None  # as in `Samples`; a row is predicted before its label is used
+    scores: np.ndarray | None = None  # the detectors', for a run's file. They are not sent through Kafka
 
 
 class Labelled(Struct, eq=False):
@@ -124,7 +126,7 @@ class Labelled(Struct, eq=False):
     stretches: list[Rows]
 
 
-Phase = Literal["learning", "watching", "off"]
+Phase = Literal["learning", "watching", "unwatched", "off"]
 
 
 class Summary(Struct):
@@ -133,13 +135,15 @@ class Summary(Struct):
     asset: str
     time: int  # of the last row
     phase: Phase
-    notes: list[str] = []  # while learning, the first says how far it has come
+    notes: list[str] = []  # while learning or unwatched, the first says how far it has come, or why
     replay: bool = False
     rows: int = 0
     dropped: dict[str, int] = {}  # updates that were not used, by reason
     masked: tuple[str, ...] = ()
     accuracy: float | None = None  # the forest's, for an asset with labels
     watched_since: int | None = None
+    score: float | None = None  # of the last row
+    healthy_ranges: list[Span] = []
 
 
 class Silence(Struct):

@@ -4,6 +4,8 @@ import re
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
+from msgspec import Struct
+
 from driftwarden.errors import UserError
 
 SECOND = 1_000_000
@@ -33,6 +35,13 @@ _UNITS = {
     365 * DAY: ("y", "year", "years"),
 }
 _LONGEST = 200 * 365 * DAY
+
+
+class Span(Struct, frozen=True, order=True):
+    """The times from `start` up to, but not including, `end`."""
+
+    start: int
+    end: int
 
 
 def to_datetime(micros: int) -> datetime:

@@ -12,7 +12,10 @@ def cut(rows: Rows, start: int, end: int) -> Rows:
         return rows
     labels = rows.labels and rows.labels[start:end]
     after_gap = rows.after_gap and start == 0
-    return Rows(rows.asset, rows.tags, rows.times[start:end], rows.values[start:end], after_gap, labels)
+    scores = None if rows.scores is None else rows.scores[start:end]
+    return Rows(
+        rows.asset, rows.tags, rows.times[start:end], rows.values[start:end], after_gap, labels, scores
+    )
 
 
 def only(rows: Rows, kept: np.ndarray) -> list[Rows]:

@@ -1,7 +1,6 @@
 """The settings that decide an asset's results."""
 
 from collections.abc import Callable
-from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -9,10 +8,12 @@ from typing import TYPE_CHECKING, Annotated
 from msgspec import Meta
 
 from driftwarden.errors import StateError
+from driftwarden.models.cdmp.controls import TagControl
 from driftwarden.schemas.section import Section
-from driftwarden.schemas.times import DAY, Duration, to_micros
+from driftwarden.schemas.times import DAY, Duration
 from driftwarden.stages.assembly.settings import VibrationSettings
 from driftwarden.stages.diagnosis.settings import DiagnosisSettings
+from driftwarden.stages.healthy_range import HealthyRange, Spans
 
 if TYPE_CHECKING:
     from driftwarden.stages.diagnosis.model import FaultModel
@@ -23,26 +24,6 @@ Level = Annotated[int, Meta(ge=1, le=1000)]
 def matches(name: str, pattern: str) -> bool:
     """A name with brackets in it is also a pattern for itself."""
     return name == pattern or fnmatchcase(name, pattern)
-
-
-class HealthyRange:
-    """The first rows, by their number or a duration, or those between two times: `2025-03-01..2025-04-01`."""
-
-    def __init__(self, value: int | str) -> None:
-        text = str(value).strip()
-        self.rows: int | None = None
-        self.duration: Duration | None = None
-        self.start: int | None = None
-        if text.isdigit():
-            self.rows = int(text)
-        elif ".." in text:
-            times = [datetime.fromisoformat(part.strip()) for part in text.split("..", 1)]
-            self.start, end = (to_micros(time.replace(tzinfo=time.tzinfo or UTC)) for time in times)
-            self.duration = Duration(end - self.start)
-        else:
-            self.duration = Duration.parse(text)
-        if (self.rows or self.duration or 0) <= 0:
-            raise ValueError("a baseline needs rows, or an end after its start")
 
 
 class OffRule(Section, frozen=True):
@@ -72,9 +53,11 @@ class RowSettings(Section, frozen=True):
 
 class DriftSettings(Section, frozen=True):
     baseline: HealthyRange | None = None
+    exclude: Spans = Spans()
     conditions: Annotated[tuple[str, ...], Meta(max_length=16)] = ()
     false_alarm_every: Duration = Duration(30 * DAY)
     history_kib: Annotated[int, Meta(ge=64, le=1 << 20)] = 768
+    tags: dict[str, TagControl] = {}  # by name or pattern
 
 
 class Severities(Section, frozen=True):

@@ -19,6 +19,7 @@ STATE_CODES = {
     "silent": 6,
     "drift": 7,
     "fault": 8,
+    "unwatched": 9,
 }
 
 
@@ -62,6 +63,7 @@ def flat_status(present: Present) -> Flat:
         "severity": status.severity,
         "message": _marked(stale_message(status) if present.stale else status.message, present.replay),
         "fault": status.fault,
+        "score": status.score,
         "heartbeat": status.heartbeat,
         "time": status.time,
         "shelved": status.shelved_until is not None,

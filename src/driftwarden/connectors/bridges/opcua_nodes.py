@@ -20,6 +20,7 @@ _VARIABLES = {  # with the key of each in a flat status
     "Severity": ("severity", ua.VariantType.UInt16),
     "Message": ("message", _TEXT),
     "LikelyFault": ("fault", _TEXT),
+    "Score": ("score", ua.VariantType.Double),
     "Shelved": ("shelved", _FLAG),
     "DataTime": ("time", _TIME),
     "Heartbeat": ("heartbeat", _TIME),

@@ -22,8 +22,7 @@ function assetSection(row, detail, reading, live) {
   }
   drawList();
   const hasTimeline = row.span && row.episodes.length + row.truth.length > 0;
-  const watched = Date.parse(status?.watched_since);
-  const baseline = !live && row.span && watched > row.span[0] && { start: row.span[0], end: watched };
+  const healthy = (live ? [] : (status?.healthy_ranges ?? [])).map(({ start, end }) => ({ start: Date.parse(start), end: Date.parse(end) }));
   return [
     element("div.heading", element("h2", row.asset), element("span", pill(row.state), replayPill(row))),
     element("p", row.message),
@@ -31,17 +30,18 @@ function assetSection(row, detail, reading, live) {
     (status?.notes ?? []).map((note) => hint(note)),
     element("h3", "Episodes"),
     hint(episodesHint(row, status, live)),
-    hasTimeline && timelineChart(row, baseline, choose),
+    hasTimeline && timelineChart(row, healthy, choose),
     list,
     diagnosisPart(row, detail),
     !live && mapPart(row, detail, choose),
-    !live && tagsPart(row, detail, baseline, reading),
+    !live && tagsPart(row, detail, healthy, reading),
     qualityPart(detail, reading),
   ].map((part) => part || null);
 }
 
 function episodesHint(row, status, live) {
   if (!row.episodes.length) {
+    if (row.state === "unwatched") return "None. This asset has no baseline, so it has not been checked for drift.";
     if (row.state === "learning") {
       const advice = [" For a short recording, give fewer rows with ", element("code", "--baseline"), "."];
       return ["None. This asset is still learning its baseline, so it has not been checked for drift.", ...(live ? [] : advice)];
@@ -96,20 +96,20 @@ function mapPart(row, detail, choose) {
   ];
 }
 
-function tagsPart(row, { curves, bands, tags, steps }, baseline, reading) {
+function tagsPart(row, { curves, bands, tags, steps }, healthy, reading) {
   if (!curves.names.length) return null;
   const drifts = row.episodes
     .filter((episode) => episode.kind === "drift")
     .slice(-100)
     .map((episode) => ({ start: episode.onset, end: endOf(episode, row), tint: stateColour("drift") }));
-  const shaded = baseline ? [{ ...baseline, tint: colour("healthy") }, ...drifts] : drifts;
+  const shaded = [...healthy.map((range) => ({ ...range, tint: colour("healthy") })), ...drifts];
   const panel = (name) => element("div", element("h4", name), tagChart(name, () => tagBuckets(name, curves), bands[curves.names.indexOf(name)], row.span, shaded));
   const involved = new Set(Object.values(steps).flatMap((alerts) => alerts.flatMap((alert) => alert.tags.map((tag) => tag.name))));
   const names = [...curves.names].sort((a, b) => involved.has(b) - involved.has(a) || (involved.has(a) ? 0 : byName(a, b)));
   return [
     element("h3", "Tags over the whole period"),
     hint(
-      baseline && "The green bar is the stretch that was learned as healthy: check that it was. ",
+      healthy.length > 0 && "Green bars show what was learned as healthy: check that it was. ",
       drifts.length > 0 && "Orange bars are drift episodes. ",
       "Drag to zoom, and double-click to go back.",
       curves.rows_per_bucket > 1 && ` Each point spans the lowest and highest of ${whole(curves.rows_per_bucket)} rows, so no spike is lost.`,

@@ -62,13 +62,13 @@ const barTrace = (bars) => ({
 
 const endOf = (episode, row) => (episode.open ? row.span[1] : episode.latest);
 
-/** `baseline` is the stretch that was learned as healthy, if it is on this page. */
-function timelineChart(row, baseline, choose) {
+/** `healthy` has the stretches on this page that were learned as healthy. */
+function timelineChart(row, healthy, choose) {
   const kinds = Object.keys(STATES).filter((kind) => row.episodes.some((episode) => episode.kind === kind));
-  const lanes = [...(row.truth.length ? ["Ground truth"] : []), ...kinds.map(stateName), ...(baseline ? ["Baseline"] : [])];
+  const lanes = [...(row.truth.length ? ["Ground truth"] : []), ...kinds.map(stateName), ...(healthy.length ? ["Baseline"] : [])];
   return chart("Timeline of episodes", 46 + LANE * lanes.length, () => {
     const bars = row.truth.map((known) => ({ ...known, lane: 0, tint: colour("truth") }));
-    if (baseline) bars.push({ ...baseline, lane: lanes.length - 1, tint: colour("healthy"), opacity: 0.35, text: "Learned as healthy, and not checked" });
+    for (const range of healthy) bars.push({ ...range, lane: lanes.length - 1, tint: colour("healthy"), opacity: 0.35, text: "Learned as healthy, and not checked" });
     for (const episode of row.episodes) {
       const bar = { lane: lanes.indexOf(stateName(episode.kind)), tint: stateColour(episode.kind), text: episode.message, id: episode.id };
       bars.push({ ...bar, start: episode.onset, end: episode.detected, opacity: 0.35 });

@@ -22,7 +22,7 @@ function episodeEnding(episode, steps, live) {
 function tagChange({ baseline, value, direction }) {
   if (baseline === null || value === null) return DIRECTIONS[direction] + (value === null ? "" : ` at ${figure(value)}`);
   const [before, after] = figures(baseline, value);
-  if (direction === "up" || direction === "down") return `${DIRECTIONS[direction]} from ${before} to ${after}`;
+  if (direction === "up" || direction === "down") return `${after}, where ${before} is expected`;
   return `${DIRECTIONS[direction]}: ${after}, against a baseline of ${before}`;
 }
 

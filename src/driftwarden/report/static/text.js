@@ -9,6 +9,7 @@ const STATES = {
   silent: ["No data", "silence"],
   stale: ["Stale", "silence"],
   unknown: ["Unknown", "silence"],
+  unwatched: ["Not watched", "silence"],
   healthy: ["Healthy", "healthy"],
   learning: ["Learning", "calm"],
   off: ["Off", "calm"],

@@ -4,10 +4,13 @@ from typing import Any
 
 from driftwarden.schemas.migrations import spread
 
-episode_from_1 = spread(course=("raised", "updates"))
 outages_from_1 = spread(
     alerts=("new", "members"), times=("now", "gathering_since", "few_since", "announced", "time")
 )
+
+
+def episode_from_1(old: dict[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in old.items() if name != "course"}
 
 
 def diagnosis_from_1(old: dict[str, Any]) -> dict[str, Any]:

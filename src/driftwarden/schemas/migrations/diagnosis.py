@@ -9,6 +9,10 @@ tracker_from_1 = named("contests", "counters", "issued")
 rebuild_from_1 = named("tags", "names", "examples", "drift_onset", "row", "time")
 
 
+def model_from_1(old: dict[str, Any]) -> dict[str, Any]:
+    return old | {"conditions": []}
+
+
 def faults_from_1(old: dict[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in old.items() if name != "drifting"}
 

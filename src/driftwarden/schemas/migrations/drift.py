@@ -7,7 +7,6 @@ from driftwarden.schemas.migrations import named, spread
 _drift_fields = spread(
     failures=("failures", "is_failing"), counters=("replay", "time", "rows", "watched_since", "beat")
 )
-healthy_rows_from_1 = spread(counters=("rows", "start", "width", "ended", "goal"))
 concept_from_1 = named("judge", "miss_rate", "last_seen")
 
 
@@ -17,15 +16,45 @@ def drift_from_1(old: dict[str, Any]) -> dict[str, Any]:
 
 def detectors_from_1(old: dict[str, Any]) -> dict[str, Any]:
     given = old["settings"]["drift.baseline"]
-    fitting: dict[str, Any] = named("tags", "counters", "remarks")(old["words"]) | {
-        "detectors": old["detectors"],
-        "collector": old["collector"],
-        "healthy_range": given and named("rows", "duration", "start")(given),
+    rows, duration, start = given or (None, None, None)
+    baseline = given and {"rows": rows, "duration": duration}
+    terms = {
+        "baseline": baseline if start is None else [{"start": start, "end": start + duration}],
+        "exclude": [],
         "conditions": [],
         "false_alarm_every": old["settings"]["drift.false_alarm_every"],
     }
-    kept = {"episodes": old["episodes"], "fitting": fitting, "told": {"tags": {}, "rise": 0}}
-    return kept | named("order", "accepts", "accepting")(old["open"])
+    fitting: dict[str, Any] = named("tags", "counters", "remarks")(old["words"]) | {
+        "detectors": old["detectors"],
+        "collector": old["collector"] and _collector_from_1(old["collector"], duration),
+        "conditions": [],
+        "unwatched": None,
+        "terms": terms,
+    }
+    return named("order", "accepts", "accepting")(old["open"]) | {
+        "episodes": old["episodes"],
+        "fitting": fitting,
+        "told": {"tags": {}, "rise": 0},
+        "new_conditions": {"rows": 0, "is_outside": False, "logged": []},
+    }
+
+
+def _collector_from_1(old: dict[str, Any], duration: int | None) -> dict[str, Any] | None:
+    """One that had been extended keeps its goal."""
+    rows, start, width, ended, goal = old["counters"]
+    if start is None:
+        return None
+    end = start + duration if duration and not ended else None
+    last = int(old["store"]["stamps"]["time"].max()) if rows else None
+    return {
+        "planned": [{"start": start, "end": end or (1 << 63) - 1}],
+        "end": end,
+        "goal": goal,
+        "store": old["store"],
+        "rows": rows,
+        "width": width,
+        "taken": [] if last is None else [{"start": start, "end": last + 1}],
+    }
 
 
 def model_drift_from_1(old: dict[str, Any]) -> dict[str, Any]:

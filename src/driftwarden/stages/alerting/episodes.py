@@ -14,8 +14,6 @@ from driftwarden.schemas.times import to_datetime
 class EpisodeState(Struct):
     episode: str | None = None  # the id of the open one
     onset: int = 0
-    raised: int = 0
-    updates: int = 0
     last_time: int = 0  # of the last alert
     steps_then: list[Step] = []  # of the alerts with that time
 
@@ -38,7 +36,6 @@ class EpisodeAlerts:
         """Raises an episode, or updates the open one. `fields` are those of `Alert`."""
         state = self.state
         step: Step = "updated" if self.is_open else "raised"
-        state.raised, state.updates = (state.raised, state.updates + 1) if self.is_open else (int(time), 0)
         state.onset = int(onset)
         return self._alert(step, int(time), message, drift_type, fields)
 

@@ -3,7 +3,7 @@
 from msgspec import Struct, field
 from msgspec.structs import replace
 
-from driftwarden.schemas.outputs import Alert, Health, Kind, Status, stable_id
+from driftwarden.schemas.outputs import Alert, Health, Kind, Status, TimeRange, stable_id
 from driftwarden.schemas.records import Summary
 from driftwarden.schemas.stored import stored
 from driftwarden.schemas.times import to_datetime
@@ -28,6 +28,8 @@ class StatusBoard(Struct):
 
     def post(self, alert: Alert) -> list[Alert]:
         """Gives the alert back, unless the shelf holds it."""
+        if alert.score is not None:
+            self.summary = replace(self.summary, score=alert.score)
         if alert.state == "cleared":
             self.open.pop(alert.kind, None)
         else:
@@ -50,8 +52,8 @@ class StatusBoard(Struct):
         state: Health
         if kinds:
             state, message = _HEALTH[kinds[0]], self.open[kinds[0]].message
-        elif summary.phase == "learning":
-            state, message = "learning", notes.pop(0) if summary.notes else "Learning the baseline."
+        elif summary.phase == "learning" or summary.phase == "unwatched":
+            state, message = summary.phase, notes.pop(0) if summary.notes else "Learning the baseline."
         elif summary.phase == "off":
             state, message = "off", "The machine is off, so detection is paused."
         else:
@@ -78,6 +80,11 @@ class StatusBoard(Struct):
             labelled_episodes=labelled_episodes,
             notes=notes,
             watched_since=None if summary.watched_since is None else to_datetime(summary.watched_since),
+            score=summary.score,
+            healthy_ranges=[
+                TimeRange(to_datetime(span.start), to_datetime(span.end - 1))
+                for span in summary.healthy_ranges
+            ],
         )
 
 

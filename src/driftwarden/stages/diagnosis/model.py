@@ -17,6 +17,7 @@ from driftwarden.schemas.stored import Array, require, stored
 from driftwarden.stages.diagnosis.classifier import Classifier
 from driftwarden.stages.diagnosis.settings import DiagnosisSettings
 from driftwarden.stages.diagnosis.summary import summarise
+from driftwarden.stages.wording import some_of
 
 _KIND = "fault model"
 _KEPT_ROWS_PER_CLASS, _KEPT_VALUES = 2048, 2_000_000
@@ -30,12 +31,13 @@ class HealthyRun(Struct):
     values: Annotated[np.ndarray, Array(np.float64, "times", None)]
 
 
-@stored()
+@stored(migrations.model_from_1)
 class FaultModelFile(Struct):
     classifier: Classifier
     examples: Examples  # training rows, for an asset that rebuilds the model with labels of its own
     healthy: HealthyRun | None  # the longest "normal" stretch
     report: str  # held-out coverage and set sizes per class, and what is lacking
+    conditions: tuple[str, ...]  # for the assets whose settings name none
 
     def check(self) -> None:
         tags, classes = len(self.classifier.tags), len(self.classifier.classes)
@@ -51,15 +53,22 @@ class FaultModel:
         self.blob, self.fingerprint = blob, hashlib.blake2b(blob, digest_size=10).hexdigest()
         self.classifier, self.examples, self.summary = file.classifier, file.examples, file.report
         self.tags, self.classes, run = file.classifier.tags, file.classifier.classes, file.healthy
+        self.conditions = file.conditions
         self.healthy = Rows(run.asset, self.tags, run.times, run.values) if run else None
 
     @classmethod
     def fit(
-        cls, runs: list[Rows], settings: DiagnosisSettings, progress: Progress | None = None
+        cls,
+        runs: list[Rows],
+        settings: DiagnosisSettings,
+        progress: Progress | None = None,
+        conditions: tuple[str, ...] = (),
     ) -> "FaultModel":
         """Each `Rows` is one run. Tags bind by name. Rows labelled "" only serve as the past of others."""
         runs = [rows for rows in runs if rows.labels and any(rows.labels)]
         tags = tuple(dict.fromkeys(tag for rows in runs for tag in rows.tags))
+        if unknown := [name for name in conditions if name not in tags]:
+            raise UserError(f"the condition {unknown[0]} is not one of the tags ({some_of(tags)})")
         values = [bind(rows.values, rows.tags, tags) for rows in runs]
         used = np.any([np.isfinite(table).any(axis=0) for table in values], axis=0)
         labels = [
@@ -78,7 +87,7 @@ class FaultModel:
             examples.add_run(stretch, budget)
         healthy = _longest_healthy(runs, stretches, classes.index(NORMAL)) if NORMAL in classes else None
         report = summarise(classifier, held_out, stretches, settings)
-        return cls(pack(_KIND, FaultModelFile(classifier, examples, healthy, report)))
+        return cls(pack(_KIND, FaultModelFile(classifier, examples, healthy, report, conditions)))
 
 
 def usable(values: np.ndarray, used: np.ndarray) -> np.ndarray:

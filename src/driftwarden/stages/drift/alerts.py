@@ -31,7 +31,9 @@ class DriftAlerts:
     def __init__(self, episodes: EpisodeAlerts, told: Told) -> None:
         self._episodes, self._told = episodes, told
 
-    def report(self, event: DriftEvent, conditions: Sequence[object], time: int, onset: int) -> Alert:
+    def report(
+        self, event: DriftEvent, conditions: Sequence[object], time: int, onset: int, score: float | None
+    ) -> Alert:
         told, tags = self._told, _changes(event)
         last_seen = None if event.last_seen_time is None else to_datetime(event.last_seen_time)
         opening = [f"{event.drift_type.capitalize()} drift" if event.drift_type else "Drift"]
@@ -43,10 +45,17 @@ class DriftAlerts:
         told.rise = max(told.rise, _RISE * sum(event.score >= score for score in _RISING_SCORES))
         message = ": ".join(filter(None, [", ".join(opening), _describe(event.tags, conditions)])) + "."
         return self._episodes.report(
-            time, onset, message, event.drift_type, tags=tags, last_seen=last_seen, severity=self._severity
+            time,
+            onset,
+            message,
+            event.drift_type,
+            tags=tags,
+            last_seen=last_seen,
+            severity=self._severity,
+            score=score,
         )
 
-    def clear(self, event: DriftEvent, time: int, accepted_by: str) -> Alert:
+    def clear(self, event: DriftEvent, time: int, accepted_by: str, score: float | None) -> Alert:
         accepted, severity = event.reason == "accepted", self._severity
         message = (
             f"Accepted as a new baseline{accepted_by}." if accepted else "Back to its baseline behaviour."
@@ -59,6 +68,7 @@ class DriftAlerts:
             event.drift_type,
             tags=_changes(event),
             severity=severity,
+            score=score,
         )
 
     @property

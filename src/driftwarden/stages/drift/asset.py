@@ -75,7 +75,7 @@ class DriftAsset:
         self._labels = LabelBook(asset, settings.drift.history_kib << 10, state.labels)
         healthy = model.healthy if model else None
         self._sensors = Sensors(asset, settings, 0 if healthy else DEFAULT_ROWS, state.sensors)
-        self.drift = Detectors(asset, settings, healthy, self._labels, self._sensors, state.drift)
+        self.drift = Detectors(asset, settings, model, self._labels, self._sensors, state.drift)
         self._silence = SilenceAlerts(asset, settings, state.silence)
         self._forest = self._new_forest(state.forest) if state.forest else None
 
@@ -124,6 +124,9 @@ class DriftAsset:
             raise UserError(f"cannot {command.action}: no samples of this asset have arrived")
         if command.action in ("shelve", "unshelve"):
             return [command]
+        if command.action == "forget_regions":
+            self.drift.forget_regions()
+            return [self._summary()]
         if command.action == "accept":
             alerts = self.drift.accept(command, self._state.time)
         else:
@@ -223,6 +226,8 @@ class DriftAsset:
         if state.watched_since is None and self.drift.detectors:
             state.watched_since = int(rows.times[0 if was_fitted else -1])
             results.append(self._summary())
+        elif self.drift.has_news:
+            results.append(self._summary())
         return results
 
     def _learn(self, rows: Rows, now: int | None) -> list[Alert]:
@@ -243,7 +248,7 @@ class DriftAsset:
 
     def _summary(self) -> Summary:
         state = self._state
-        phase: Phase = "off" if self._sensors.off else "watching" if self.drift.detectors else "learning"
+        phase: Phase = "off" if self._sensors.off else self.drift.phase
         notes = self.drift.notes() + self._labels.notes() + state.names.notes()
         off = self._settings.rows.off
         if off and state.rows and off.tag not in self._assembler.tags:
@@ -260,4 +265,6 @@ class DriftAsset:
             masked=self._sensors.masked,
             accuracy=self._forest.accuracy if self._forest else None,
             watched_since=state.watched_since,
+            score=self.drift.score,
+            healthy_ranges=state.labels.healthy_spans,
         )

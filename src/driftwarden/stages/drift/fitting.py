@@ -1,7 +1,8 @@
 """Collects an asset's healthy rows, and fits a detector to them.
 
-Tags that begin later get a healthy range and a detector of their own, so nothing that was learned is
-learned again.
+A healthy range that the user gave is never extended: if nothing can be fitted to it, the asset is not
+watched. Tags that begin later get their own first rows and a detector of their own, so nothing that was
+learned is learned again. A range that is given by dates is the only healthy one, for those tags too.
 """
 
 from contextlib import suppress
@@ -9,7 +10,7 @@ from itertools import compress
 
 import numpy as np
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from driftwarden.errors import UserError
 from driftwarden.models.cdmp.detector import CDMPDetector
@@ -17,14 +18,16 @@ from driftwarden.models.cdmp.stream import DetectorState
 from driftwarden.schemas.outputs import Reject
 from driftwarden.schemas.records import Record, Rows
 from driftwarden.schemas.stored import stored
-from driftwarden.schemas.times import DAY, UNDATED, Duration, iso
+from driftwarden.schemas.times import DAY, UNDATED, Duration, Span, iso
 from driftwarden.stages.cuts import select
-from driftwarden.stages.drift.healthy_rows import HealthyRows, HealthyRowsState
+from driftwarden.stages.diagnosis.model import FaultModel
+from driftwarden.stages.drift.controls import controls_for
+from driftwarden.stages.drift.healthy_rows import HealthyRows, HealthyRowsState, plan
 from driftwarden.stages.labels.book import LabelBook
 from driftwarden.stages.sensors import shapes
 from driftwarden.stages.sensors.sensors import Sensors
 from driftwarden.stages.settings import DriftSettings, changed_setting
-from driftwarden.stages.wording import some_of
+from driftwarden.stages.wording import counted, some_of
 
 _SHARED_TAGS = 0.8  # of a model's, for its healthy rows to serve the asset
 _OTHER_PACE = 2.1  # rows this many times closer or farther apart move quite differently
@@ -32,15 +35,25 @@ _MOST_DETECTORS = 8
 
 
 @stored()
+class Terms(Struct):
+    """The settings that a baseline depends on, by their names in `[drift]`."""
+
+    baseline: list[Span] | dict[str, int | None] | None
+    exclude: list[Span]
+    conditions: list[str]
+    false_alarm_every: int
+
+
+@stored()
 class FittingState(Struct):
     detectors: list[DetectorState] = []
     collector: HealthyRowsState | None = None
     tags: tuple[str, ...] = ()  # of the latest rows
+    conditions: tuple[str, ...] = ()  # from the settings, or else from the fault model
     counters: list[str] = []
     remarks: list[str] = []
-    healthy_range: dict[str, int | None] | None = None  # from here on, the settings that it ran under
-    conditions: list[str] = []
-    false_alarm_every: int = 0
+    unwatched: str | None = None  # why nothing could be fitted to the healthy range
+    terms: Terms | None = None
 
 
 class Fitting:
@@ -48,63 +61,93 @@ class Fitting:
         self,
         asset: str,
         settings: DriftSettings,
-        model_healthy: Rows | None,
+        model: FaultModel | None,
         labels: LabelBook,
         sensors: Sensors,
         state: FittingState,
     ) -> None:
         self._asset, self._settings, self._labels, self._sensors = asset, settings, labels, sensors
-        self._model_healthy, self.state = model_healthy, state
-        self.detectors = [CDMPDetector.resume(one) for one in state.detectors]
-        given = vars(settings.baseline) if settings.baseline else None
-        if state.detectors or state.collector:
-            if state.healthy_range != given:
-                raise changed_setting("drift.baseline")
-            if set(state.conditions) != set(settings.conditions):
-                raise changed_setting("drift.conditions")
-            if state.false_alarm_every != settings.false_alarm_every:
-                raise changed_setting("drift.false_alarm_every")
-        state.healthy_range, state.false_alarm_every = given, settings.false_alarm_every
-        state.conditions = list(settings.conditions)
+        self._model_healthy, self.state = model.healthy if model else None, state
+        self._agree_on_terms()
+        if not (state.detectors or state.collector):
+            state.conditions = tuple(
+                dict.fromkeys(settings.conditions or (model.conditions if model else ()))
+            )
+        self.detectors = [
+            CDMPDetector.resume(one, controls_for(one.baseline.symptoms, settings)) for one in state.detectors
+        ]
+        self._is_dated = bool(settings.baseline and settings.baseline.spans)
         self._rejects: list[Record] = []
         self._collector = self._new_collector(state.collector) if state.collector else None
         self._sort_tags(state.tags)
 
+    def _agree_on_terms(self) -> None:
+        """An asset that could not be watched gets another try when they change."""
+        state, settings, given = self.state, self._settings, self._settings.baseline
+        baseline = (list(given.spans) or {"rows": given.rows, "duration": given.duration}) if given else None
+        conditions = sorted(set(settings.conditions))
+        terms = Terms(baseline, list(settings.exclude), conditions, settings.false_alarm_every)
+        if state.terms and terms != state.terms:
+            if state.detectors or state.collector:
+                key = next(key for key, value in asdict(terms).items() if value != getattr(state.terms, key))
+                raise changed_setting(f"drift.{key}")
+            state.unwatched = None
+        state.terms = terms
+
     @property
     def _awaits_values(self) -> bool:
         """Whether the next value of a new tag begins a healthy range."""
-        return not self._collector and len(self.detectors) < _MOST_DETECTORS
+        if self._collector or self.state.unwatched:
+            return False
+        return not self.detectors or (
+            bool(self._new_tags) and not self._is_dated and len(self.detectors) < _MOST_DETECTORS
+        )
+
+    def _has_values(self, rows: Rows) -> np.ndarray:
+        """Whether each row could begin a healthy range."""
+        return np.isfinite(select(rows, self._new_tags or rows.tags)).any(axis=1)
 
     def prepare(self, rows: Rows, period: int) -> None:
-        """Takes up new tags, and starts a healthy range if one begins with the first of these rows."""
+        """Takes up new tags, and ends or begins a healthy range that does so before the first row."""
+        time = rows.times.item(0)
+        if self._collector and self._collector.is_over_at(time):
+            self._conclude(self._collector, time)
         if len(rows.tags) != len(self.state.tags):
             if not self.state.tags:
                 self._fit_model_rows(rows, period)
             self._sort_tags(rows.tags)
-        if self._new_tags and self._awaits_values and np.isfinite(select(rows, self._new_tags)[0]).any():
-            self._collector = self._new_collector()
-            self.state.collector = self._collector.state
+        if self._awaits_values and self._has_values(rows)[0]:
+            self.state.collector = plan(self._settings, time)
+            self._collector = self._new_collector(self.state.collector)
+            if self._collector.is_over_at(time):
+                self._conclude(self._collector, time)
 
     def wants(self, rows: Rows) -> int:
-        """How many of the prepared rows come before a healthy range begins, or may end."""
+        """How many of the prepared rows come before a healthy range begins or ends."""
         if self._collector:
             return self._collector.wants(rows)
-        if self._new_tags and self._awaits_values:
-            return int(np.isfinite(select(rows, self._new_tags)).any(axis=1).argmax()) or len(rows.times)
-        return len(rows.times)
+        return (self._awaits_values and int(self._has_values(rows).argmax())) or len(rows.times)
 
-    def _sort_tags(self, tags: tuple[str, ...]) -> None:
-        known = {*self.state.counters, *(tag for detector in self.detectors for tag in detector.tags)}
-        conditions = self._settings.conditions
-        self.state.tags = tags
-        self._collected = tuple(tag for tag in tags if tag in conditions or tag not in known)
-        self._new_tags = tuple(tag for tag in self._collected if tag not in conditions)
-
-    def take_rejects(self) -> list[Record]:
+    def learn(self, rows: Rows, active: np.ndarray | None) -> list[Record]:
+        """`active` marks the rows of a drift. Gives the rejects since the last call."""
+        if collector := self._collector:
+            values = select(rows, self._collected)
+            if active is not None:
+                values = np.where(active[:, None], np.nan, values)
+            collector.add(Rows(self._asset, self._collected, rows.times, values, labels=rows.labels))
+            if collector.is_full:
+                self._conclude(collector, rows.times.item(-1))
         rejects, self._rejects = self._rejects, []
         return rejects
 
-    def _new_collector(self, state: HealthyRowsState | None = None) -> HealthyRows:
+    def _sort_tags(self, tags: tuple[str, ...]) -> None:
+        state = self.state
+        known = {*state.counters, *(tag for detector in self.detectors for tag in detector.tags)}
+        state.tags = tags
+        self._collected = tuple(tag for tag in tags if tag in state.conditions or tag not in known)
+        self._new_tags = tuple(tag for tag in self._collected if tag not in state.conditions)
+
+    def _new_collector(self, state: HealthyRowsState) -> HealthyRows:
         return HealthyRows(self._asset, self._settings.baseline, not self.detectors, state)
 
     def _fit_model_rows(self, rows: Rows, period: int) -> None:
@@ -128,37 +171,33 @@ class Fitting:
             f"The fault model does not suit this asset, and gives it no baseline: {problem}."
         )
 
-    def learn(self, rows: Rows, active: np.ndarray | None) -> str | None:
-        """`active` marks the rows of a drift. Says why the healthy range goes on for longer than planned."""
-        if not (collector := self._collector):
-            return None
-        values = select(rows, self._collected)
-        if active is not None:
-            values = np.where(active[:, None], np.nan, values)
-        if not collector.add(Rows(self._asset, self._collected, rows.times, values, labels=rows.labels)):
-            return None
-        problem = collector.extend(len(self._collected))
-        if collector.is_short:
-            return problem
-        faults = self._labels.known_faults(int(rows.times[-1]))
-        healthy, is_clean = collector.healthy(faults)
-        if self._settings.baseline is None:
-            self._hold_back_slow_tags(healthy)
+    def _conclude(self, collector: HealthyRows, now: int) -> None:
+        """Only the default range is extended, as nobody has said where it ends."""
+        is_first, is_default = not self.detectors, self._settings.baseline is None
+        faults, taken = self._labels.known_faults(now), collector.state.taken
         try:
+            healthy, is_clean = collector.healthy(faults)
+            if is_default:
+                self._hold_back_slow_tags(healthy)
             fitted = self._fit(healthy)
         except UserError as error:
-            collector.double()
-            return f"the baseline cannot be used yet, and goes on for as long again: {error}"
+            if is_first:
+                outcome = (
+                    "the baseline goes on for as long again" if is_default else "the asset is not watched"
+                )
+                self._reject(f"{outcome}: {error}")
+                self.state.unwatched = None if is_default else str(error)
+            if is_default:
+                collector.double()
+                return
+        else:
+            if fitted and is_first:
+                self._labels.mark_healthy_range(taken, faults if is_clean else [])
+                self._remark_on_change(fitted)
+            elif fitted:
+                self._remark_on_later_tags(taken)
         self._collector = self.state.collector = None
         self._sort_tags(self.state.tags)
-        if fitted and len(self.detectors) == 1:
-            self._labels.mark_healthy_range(
-                int(healthy.times[0]), int(healthy.times[-1]), faults if is_clean else []
-            )
-            self._remark_on_change(fitted)
-            if (start := collector.moved_start) is not None:
-                self.state.remarks.append(f"The baseline's stretch had no rows, so it began at {iso(start)}.")
-        return None
 
     def _hold_back_slow_tags(self, healthy: Rows) -> None:
         """The default range is too short for a slow measurement. Whole numbers are setpoints or states."""
@@ -169,35 +208,48 @@ class Fitting:
 
     def _fit(self, healthy: Rows) -> Rows | None:
         """Adds a detector for the tags that have enough values and are no counters. Gives their rows."""
+        if len(healthy.times) < (needed := CDMPDetector.rows_needed(len(healthy.tags))):
+            raise UserError(
+                f"the healthy range has {counted(len(healthy.times), 'row')}, "
+                f"and a baseline of {counted(len(healthy.tags), 'tag')} needs {needed}"
+            )
         counts_up = shapes.counters(healthy.values)
         usable = ~counts_up & (np.isfinite(healthy.values).sum(axis=0) >= CDMPDetector.rows_needed(1))
         tags, values = tuple(compress(healthy.tags, usable)), healthy.values.compress(usable, axis=1)
-        conditions = [tag for tag in dict.fromkeys(self._settings.conditions) if tag in tags]
-        has_symptoms = len(tags) > len(conditions)
-        if has_symptoms:
-            detector = CDMPDetector(self._settings.false_alarm_every, conditions=conditions)
+        symptoms = [tag for tag in tags if tag not in self.state.conditions]
+        if symptoms:
+            detector = CDMPDetector(
+                self._settings.false_alarm_every,
+                conditions=[tag for tag in self.state.conditions if tag in tags],
+                controls=controls_for(symptoms, self._settings),
+            )
             self.detectors.append(detector.fit(values, times=healthy.times, tags=tags))
             self.state.detectors.append(detector.stored)
             if len(self.detectors) == 1:
                 self._remark_on_conditions(healthy.tags, counts_up)
+        elif tags and len(tags) == len(healthy.tags):
+            raise UserError("every tag is a condition")
         elif not (self.detectors and counts_up.any()):
             raise UserError("no tag has values that can be watched")
-        self.state.counters += compress(healthy.tags, counts_up)
-        return Rows(self._asset, tags, healthy.times, values) if has_symptoms else None
+        self.state.counters += [
+            tag for tag in compress(healthy.tags, counts_up) if tag not in self.state.counters
+        ]
+        return Rows(self._asset, tags, healthy.times, values) if symptoms else None
+
+    def _reject(self, reason: str) -> None:
+        self._rejects.append(Reject(reason, asset=self._asset))
 
     def _remark_on_conditions(self, tags: tuple[str, ...], counts_up: np.ndarray) -> None:
-        for name in dict.fromkeys(self._settings.conditions):
+        for name in self.state.conditions:
             if name not in tags:
                 why = f"is not one of the tags ({some_of(tags)})"
             elif name not in self.detectors[0].conditions:
-                why = (
-                    "only counts up" if counts_up[tags.index(name)] else "has too few values in the baseline"
-                )
+                why = "only counts up" if counts_up[tags.index(name)] else "has too few healthy values"
             else:
                 continue
             problem = f"condition {name} {why}, so the asset is watched without it"
             self.state.remarks.append(f"The {problem}.")
-            self._rejects.append(Reject(f"the {problem}", asset=self._asset))
+            self._reject(f"the {problem}")
 
     def _remark_on_change(self, rows: Rows) -> None:
         if change := shapes.lasting_change(rows.values):
@@ -207,14 +259,32 @@ class Fitting:
                 f"{iso(rows.times[row])}, after {row:,} rows. If that is a fault, end the baseline before it."
             )
 
+    def _remark_on_later_tags(self, taken: list[Span]) -> None:
+        tags = some_of([str(tag) for tag in self.detectors[-1].baseline.symptoms])
+        spans = some_of([f"from {iso(span.start)} to {iso(span.end - 1)}" for span in taken])
+        self.state.remarks.append(
+            f"The baseline had too few values of {tags}. Their own rows {spans} were taken as healthy, "
+            "but for those of drift episodes."
+        )
+
     def notes(self, limits: list[str]) -> list[str]:
-        """`limits` are the detectors' own notes."""
+        """`limits` are the detectors' own notes. Without a detector, the first note says why."""
+        state = self.state
+        if state.unwatched:
+            return [f"Not watched for drift: {state.unwatched}.", *state.remarks]
         if not self.detectors:
-            return [(self._collector or self._new_collector()).progress(), *self.state.remarks]
-        notes = self.state.remarks + limits
-        if self.state.counters:
-            notes.append(f"Not watched, as they only count up: {some_of(self.state.counters)}.")
+            return [
+                self._collector.progress() if self._collector else "Learning the baseline.",
+                *state.remarks,
+            ]
+        notes = state.remarks + limits
+        if state.counters:
+            notes.append(f"Not watched, as they only count up: {some_of(state.counters)}.")
         if self._new_tags:
-            why = "yet, while their own baseline is learned" if self._collector else "for lack of a baseline"
-            notes.append(f"Not watched {why}: {some_of(self._new_tags)}.")
+            why = (
+                " yet, while their own baseline is learned"
+                if self._collector
+                else ", for lack of healthy values"
+            )
+            notes.append(f"Not watched{why}: {some_of(self._new_tags)}.")
         return notes

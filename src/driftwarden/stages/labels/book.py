@@ -12,7 +12,7 @@ from driftwarden.schemas.migrations import labels as migrations
 from driftwarden.schemas.outputs import Reject
 from driftwarden.schemas.records import NORMAL, Label, Labelled, Rows, reject
 from driftwarden.schemas.stored import stored
-from driftwarden.schemas.times import MINUTE, NEVER, iso
+from driftwarden.schemas.times import MINUTE, NEVER, Span, iso
 from driftwarden.stages.cuts import cut, only, with_label
 from driftwarden.stages.labels import overlaps
 from driftwarden.stages.store import RowStore, RowStoreState
@@ -48,7 +48,8 @@ class LabelBookState(Struct):
     applied: dict[str, Applied] = {}  # by id
     asleep: list[Label] = []
     accepted: list[str] = []  # the ids of the accepted drifts
-    healthy_range: Label | None = None
+    healthy_range: Label | None = None  # from the first of the next to the last
+    healthy_spans: list[Span] = []
     left_out: list[str] = []  # the ids of the faults that the baseline was fitted without
 
 
@@ -102,7 +103,8 @@ class LabelBook:
         }
         return [label for label in latest.values() if label.label not in (None, NORMAL)]
 
-    def mark_healthy_range(self, start: int, end: int, left_out: Sequence[Label]) -> None:
+    def mark_healthy_range(self, spans: list[Span], left_out: Sequence[Label]) -> None:
+        self.state.healthy_spans, start, end = spans, spans[0].start, spans[-1].end - 1
         self.state.healthy_range = Label(self._asset, overlaps.HEALTHY_RANGE, NORMAL, start, end)
         self.state.left_out = [label.id for label in overlaps.rivals(self.state.healthy_range, left_out)]
         self._history.pin(start, end)
@@ -132,7 +134,12 @@ class LabelBook:
     def notes(self) -> list[str]:
         applied = (label for label, _ in self.state.applied.values() if label.label)
         inside = overlaps.rivals(self.state.healthy_range, applied) if self.state.healthy_range else []
-        late = [label.id for label in inside if label.id not in self.state.left_out]
+        late = [
+            label.id
+            for label in inside
+            if label.id not in self.state.left_out
+            and overlaps.rivals(label, self._parts(self.state.healthy_range))
+        ]
         remark = (
             "The baseline was learned as healthy, but holds a labelled fault, so drift like it may be missed"
         )
@@ -199,13 +206,20 @@ class LabelBook:
             return []
         return overlaps.rivals(label, (other for other, _ in self.state.applied.values() if other.label))
 
+    def _parts(self, label: Label | None) -> list[Label]:
+        """The healthy range has none of the rows between its spans."""
+        if label and label == self.state.healthy_range:
+            return overlaps.healthy_labels(self._asset, self.state.healthy_spans)
+        return [label] if label else []
+
     def _give(self, label: Label) -> Resolved:
         assert label.label
         self._history.favour(label.start, label.end, _LABELLED)
         rivals = self._rivals(label)
         stretches = [
             own
-            for rows in self._history.between(label.start, label.end)
+            for part in self._parts(label)
+            for rows in self._history.between(part.start, part.end)
             for own in only(rows, overlaps.owned(label, rivals, rows.times))
         ]
         since = self.state.applied[label.id].given_until

@@ -9,11 +9,15 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from driftwarden.schemas.outputs import Reject
-from driftwarden.schemas.records import Label, reject
-from driftwarden.schemas.times import NEVER
+from driftwarden.schemas.records import NORMAL, Label, reject
+from driftwarden.schemas.times import NEVER, Span
 
 HEALTHY_RANGE, INLINE = "baseline", "\0rows"
 """The ids of the healthy range's label, and of the labels that came with their rows."""
+
+
+def healthy_labels(asset: str, spans: Iterable[Span]) -> list[Label]:
+    return [Label(asset, HEALTHY_RANGE, NORMAL, span.start, span.end - 1) for span in spans]
 
 
 def rank(id: str) -> int:

@@ -7,14 +7,16 @@ from itertools import compress, pairwise
 import numpy as np
 
 from driftwarden.schemas.outputs import Reject
-from driftwarden.schemas.records import NORMAL, Input, Label, Rows, Samples, Waveform, reject
+from driftwarden.schemas.records import Input, Label, Rows, Samples, Waveform, reject
+from driftwarden.schemas.times import FAR_FUTURE, Span
 from driftwarden.stages.assembly.assembler import Assembled, Assembler, AssemblerState
 from driftwarden.stages.assembly.waveforms import WaveformsState, WaveformWindows
 from driftwarden.stages.cuts import select
+from driftwarden.stages.healthy_range import HealthyRange, Spans, without
 from driftwarden.stages.labels import overlaps
 from driftwarden.stages.sensors import shapes
 from driftwarden.stages.sensors.sensors import Sensors, SensorsState
-from driftwarden.stages.settings import AssetSettings, HealthyRange, SettingsFor
+from driftwarden.stages.settings import AssetSettings, SettingsFor
 
 
 def labelled_runs(records: Iterable[Input], settings_for: SettingsFor) -> tuple[list[Rows], list[Reject]]:
@@ -36,7 +38,7 @@ def labelled_runs(records: Iterable[Input], settings_for: SettingsFor) -> tuple[
         standing = [label for label in labels[asset].values() if label.label]
         problems += _problems(standing, own)
         if own and (healthy := settings_for(asset).drift.baseline):
-            standing.append(_healthy_label(healthy, own))
+            standing += _healthy_labels(healthy, settings_for(asset).drift.exclude, own)
         for label in standing:
             _apply(label, overlaps.rivals(label, standing), own)
         runs += [run for run in own if run.labels and any(run.labels)]
@@ -91,8 +93,9 @@ def _problems(labels: list[Label], runs: list[Rows]) -> Iterator[Reject]:
             yield reject(label, f"label {label.id} matches nothing: the files have no rows in {why}")
 
 
-def _healthy_label(healthy: HealthyRange, runs: list[Rows]) -> Label:
-    times = np.concatenate([run.times for run in runs])
-    start = times[0] if healthy.start is None else healthy.start
-    end = times[: healthy.rows][-1] if healthy.duration is None else start + healthy.duration
-    return Label(runs[0].asset, overlaps.HEALTHY_RANGE, NORMAL, int(start), int(end))
+def _healthy_labels(healthy: HealthyRange, excluded: Spans, runs: list[Rows]) -> list[Label]:
+    times = np.concatenate([run.times for run in runs])[: healthy.rows]
+    after = Span(int(times[-1]) + 1, FAR_FUTURE)
+    return overlaps.healthy_labels(
+        runs[0].asset, without(healthy.spans_from(int(times[0])), [*excluded, after])
+    )

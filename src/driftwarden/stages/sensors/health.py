@@ -81,9 +81,12 @@ def new_tags(count: int) -> np.ndarray:
 
 @kernel(_nrt=False)
 def screen(
-    screenings: np.ndarray, tags: np.ndarray, times: np.ndarray, values: np.ndarray
+    screenings: np.ndarray, tags: np.ndarray, doubted: np.ndarray, times: np.ndarray, values: np.ndarray
 ) -> tuple[int, int]:
-    """Fills and masks `values` in place, up to the next thing that happens. Gives the rows done, and that."""
+    """Fills and masks `values` in place, up to the next thing that happens. Gives the rows done, and that.
+
+    Nothing is learned in the `doubted` spans of time, which are not declared healthy.
+    """
     screening = screenings[0]
     for row in range(len(times)):
         time = times[row]
@@ -100,7 +103,9 @@ def screen(
                 tags[column].sent_time = time
             continue
         screening.rows += 1
-        flagged = unannounced = False
+        flagged = unannounced = is_doubted = False
+        for span in range(len(doubted)):
+            is_doubted |= doubted[span, 0] <= time < doubted[span, 1]
         for column in range(len(tags)):
             tag = tags[column]
             if tag.age == 0:
@@ -108,7 +113,7 @@ def screen(
             learning = tag.age < screening.learn_rows or time < max(
                 tag.first_time + screening.learn_time, screening.learn_until
             )
-            _follow(tag, values[row, column], time, learning)
+            _follow(tag, values[row, column], time, learning and not is_doubted)
             values[row, column] = np.nan if _judge(tag, time, screening.max_age, learning) else tag.value
             flagged |= tag.flag != FINE
             unannounced |= tag.flag != FINE and not tag.announced

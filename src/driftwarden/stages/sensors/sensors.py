@@ -10,9 +10,10 @@ from driftwarden.schemas.migrations import assembly as migrations
 from driftwarden.schemas.outputs import Alert, TagChange
 from driftwarden.schemas.records import Rows
 from driftwarden.schemas.stored import Array, stored
-from driftwarden.schemas.times import NEVER
+from driftwarden.schemas.times import NEVER, Span
 from driftwarden.stages.alerting.episodes import EpisodeAlerts, EpisodeState
 from driftwarden.stages.cuts import cut
+from driftwarden.stages.healthy_range import without
 from driftwarden.stages.sensors import health
 from driftwarden.stages.settings import AssetSettings
 from driftwarden.stages.wording import number, some_of
@@ -68,7 +69,7 @@ class Sensors:
             state.names = rows.tags
             self._configure()
         while True:
-            done, event = health.screen(state.screening, state.tags, rows.times, rows.values)
+            done, event = health.screen(state.screening, state.tags, self._doubted, rows.times, rows.values)
             if done and not self.off:
                 part = cut(rows, 0, done)
                 part.after_gap |= state.resumed
@@ -87,11 +88,15 @@ class Sensors:
         state = self.state
         screening, rows, given = state.screening, self._settings.rows, self._settings.drift.baseline
         screening["learn_rows"] = max(self._learn_rows, _LEAST_LEARNED)
-        start, duration = given.start if given else None, (given and given.duration) or 0
-        screening["learn_time"], screening["learn_until"] = (
-            duration,
-            NEVER if start is None else start + duration,
+        spans = given.spans if given else ()
+        screening["learn_time"] = (given and given.duration) or sum(span.end - span.start for span in spans)
+        screening["learn_until"] = until = spans[-1].end if spans else NEVER
+        doubted = (
+            [*without([Span(NEVER, until)], spans), *self._settings.drift.exclude]
+            if spans
+            else self._settings.drift.exclude
         )
+        self._doubted = np.array([(span.start, span.end) for span in doubted], np.int64).reshape(-1, 2)
         state.tags["ignored"] = [not rows.wants(name) for name in state.names]
         screening["max_age"] = rows.max_age or 0
         screening["off_tag"] = -1
