@@ -24,6 +24,7 @@ _LONGEST_UNBROKEN = 32
 _MOST_SAMPLES = 1 << 22  # values
 _MARGIN = 2.0
 _LEAST = 1.5
+_UNSEEN = 8.0
 _WIDEST = 12.0
 _LEAST_SPREAD = 1.5  # a smaller rise in a deviation's scatter is never a drift
 _ROOT_VARIANCE = 2 / 9  # the cube root of a squared normal is close to normal, with this variance
@@ -76,7 +77,7 @@ def calibrate(signals: np.ndarray, extent: Extent) -> Limits:
             roots -= usual
             variance = np.maximum(roots.var(axis=0), white * _ROOT_VARIANCE)
             unknown = _unknown(slow_variance(roots), _ROOT_VARIANCE * SLOW_WAVES / count, variance)
-            reach = sigmas * np.sqrt(tails**2 * variance + extent.unseen * (_STUDENT * sigmas) ** 2 * unknown)
+            reach = np.sqrt((sigmas * tails) ** 2 * variance + extent.unseen * _UNSEEN**2 * unknown)
             limit = np.maximum((np.maximum(usual, 1) + reach) ** 3 - 1, _MARGIN * peaks[v])
             limits[v] = limit.clip(_LEAST_SPREAD**2 - 1)
             continue
@@ -85,7 +86,7 @@ def calibrate(signals: np.ndarray, extent: Extent) -> Limits:
         whole = np.maximum((own**2).mean(axis=0), 1e-9) if signal < STEP else variance
         slow = slow_variance(own) + own.mean(axis=0) ** 2
         unknown = _unknown(slow, SLOW_WAVES / count * own.any(axis=0), whole)
-        limit = sigmas * np.sqrt(tails**2 * variance + extent.unseen * (_STUDENT * sigmas) ** 2 * unknown)
+        limit = np.sqrt((sigmas * tails) ** 2 * variance + extent.unseen * _UNSEEN**2 * unknown)
         limit *= _scarcity(plain[:, LEVEL], np.minimum(counts[STEP], n_rows), sigmas)
         limit = np.maximum(limit, _MARGIN * peaks[v])
         if signal < STEP:

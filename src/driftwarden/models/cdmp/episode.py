@@ -135,6 +135,8 @@ class DriftEpisode(Struct):
         bars[wrong] = np.maximum(bars[wrong], GROWTH * np.maximum(scores[wrong], 1))
         self.ways[wrong] = 0
         self.ways[wrong[:_MOST_TAGS]] = [_WAYS[tag.direction] for tag in tags]
+        if len(wrong) == 1 and (rival := symptoms.rival(wrong[0], event.onset_row if since is None else since)):
+            tags += (rival,)
         return replace(event, tags=tags, score=float(loop.history.course["score"][0]))
 
 

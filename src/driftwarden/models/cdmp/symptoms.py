@@ -14,6 +14,7 @@ from driftwarden.models.cdmp.tracing import mean_of
 from driftwarden.models.cdmp.watch import Loop
 
 _WINDOW = 96  # most rows behind a description
+_TIE = 2.0
 _PRESENT = 16  # rows behind a tag's value, if they show its deviation
 
 
@@ -24,6 +25,7 @@ class Symptoms:
         self._loop, self._concept, self._names = loop, concept, names
         inputs = loop.history.recent(loop.history.row - _WINDOW)
         self._values, self._first = inputs[:, loop.layout.given :], loop.history.row - len(inputs)
+        self._inputs = inputs
         self._results = look_back(loop, concept, inputs, loop.evidence.suspects).results
 
     def wrong(self, since: int) -> list[int]:
@@ -42,19 +44,32 @@ class Symptoms:
         named[strongest] |= not named.any() or evidence.shares[SPREAD, strongest] > 1
         return sorted(np.flatnonzero(named).tolist(), key=lambda j: -scores[j])
 
+    def rival(self, j: int, since: int) -> InvolvedTag | None:
+        """A tag that would explain a suspect's misfit about as well, as when power and wind disagree."""
+        suspects = self._loop.evidence.suspects.copy()
+        if not suspects[j] or self._loop.evidence.shares[LEVEL, j] > 1:
+            return None
+        suspects[j] = 0
+        results = look_back(self._loop, self._concept, self._inputs, suspects).results
+        squares = mean_of(results[self._window(since), FIT]) ** 2
+        own, squares[j] = squares[j], 0
+        other = int((squares * (suspects == 0)).argmax())
+        return self.tag(other, since, results) if squares[other] > max(own - _TIE, own / 2) else None
+
     def onset(self, wrong: list[int], earliest: int) -> int | None:
         """The row of a clear step among the recent ones."""
         start = max(earliest - self._first, 0)
         row = sharpened(self._results[start:, [LEVEL, FIT]][:, :, wrong].reshape(-1, 2 * len(wrong)))
         return None if row is None else self._first + start + row
 
-    def tag(self, j: int, since: int) -> InvolvedTag:
+    def tag(self, j: int, since: int, results: np.ndarray | None = None) -> InvolvedTag:
         loop, concept, window = self._loop, self._concept, self._window(since)
         tag, shares = loop.layout.tags[loop.layout.conditions + j], loop.evidence.shares[:, j]
         signal = LEVEL if shares[FIT] < FADED < shares[LEVEL] else FIT
         known = np.isfinite(self._values[:, j])
         known[: window.start] &= not known[window].any()
-        values, results = self._values[known, j].astype(float), self._results[known, :, j].astype(float)
+        values = self._values[known, j].astype(float)
+        results = (self._results if results is None else results)[known, :, j].astype(float)
         if not len(values):
             return InvolvedTag(self._names[j], float(tag["centre"]), float(tag["centre"]), "unsteady")
         expected = concept.offsets[j] + concept.gains[j] * results[:, EXPECTED]
