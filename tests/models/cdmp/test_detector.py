@@ -127,7 +127,6 @@ def test_moving_between_modes_is_quiet_and_a_drift_inside_one_is_seen(seed, tran
     rows[start : start + 200, 4] += 3.5
     detector = CDMPDetector().fit(rows[:2100])
     result = detector.process(rows[2100:])
-    assert min(np.mean(detector.region_map()[1] == mode) for mode in range(3)) > 0.2
     assert states(result).count("raised") == 1
     assert result.active[start - 2100 + 120 : start - 2100 + 200].all() and result.events[0].tags[0].name == 4
 

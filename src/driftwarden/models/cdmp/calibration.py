@@ -18,6 +18,7 @@ from driftwarden.models.cdmp.evidence import (
 from driftwarden.models.cdmp.expectation import FIT, LEVEL
 from driftwarden.models.cdmp.partition import STRETCHES
 from driftwarden.models.healthy import SLOW_WAVES, slow_variance
+from driftwarden.models.residuals import GROUP
 
 _STEP_SCALES, _SPREAD_SCALES = (4, 16), (16, 64)
 _LONGEST_UNBROKEN = 32
@@ -25,6 +26,7 @@ _MOST_SAMPLES = 1 << 22  # values
 _MARGIN = 2.0
 _LEAST = 1.5
 _UNSEEN = 8.0
+_OVERFIT = 1.0
 _WIDEST = 12.0
 _LEAST_SPREAD = 1.5  # a smaller rise in a deviation's scatter is never a drift
 _ROOT_VARIANCE = 2 / 9  # the cube root of a squared normal is close to normal, with this variance
@@ -65,6 +67,7 @@ def calibrate(signals: np.ndarray, extent: Extent) -> Limits:
     counts = np.isfinite(signals).sum(axis=0).clip(1)
     plain = np.nan_to_num(signals[::every]).clip(-CLIP, CLIP)
     heaviness = _heaviness(signals[::every, STEP])
+    values = _independent_values(plain[:, LEVEL], n_rows, counts[STEP])
     limits = np.empty((len(views), n), np.float32)
     for v, (signal, rate, _) in enumerate(replayed.tolist()):
         sigmas = _sigmas(2 * extent.budget_rows * n * min(16 * views["rate"][v], 1))
@@ -87,8 +90,11 @@ def calibrate(signals: np.ndarray, extent: Extent) -> Limits:
         slow = slow_variance(own) + own.mean(axis=0) ** 2
         unknown = _unknown(slow, SLOW_WAVES / count * own.any(axis=0), whole)
         limit = np.sqrt((sigmas * tails) ** 2 * variance + extent.unseen * _UNSEEN**2 * unknown)
-        limit *= _scarcity(plain[:, LEVEL], np.minimum(counts[STEP], n_rows), sigmas)
-        limit = np.maximum(limit, _MARGIN * peaks[v])
+        limit *= 1 + 5 / 96 * sigmas**4 / values**2
+        if signal == FIT:
+            limit *= (1 + _OVERFIT * (min(n, GROUP) / np.median(values)) ** 2) ** 0.25
+        widest = _WIDEST / 2 * (2 - min(n_rows * extent.thinning / extent.budget_rows, 1))
+        limit = np.maximum(np.minimum(limit, widest), _MARGIN * peaks[v])
         if signal < STEP:
             limit = limit.clip(_LEAST, _WIDEST)
         limits[v] = np.minimum(limit, limits[v - 1]) if v and views["signal"][v - 1] == signal else limit
@@ -128,10 +134,10 @@ def _heaviness(steps: np.ndarray) -> np.ndarray:
     return (np.maximum(kurtosis, np.median(kurtosis)) / 3).clip(1, _HEAVIEST)
 
 
-_HEAVIEST = 1.5
+_HEAVIEST = 2.5
 
 
-def _scarcity(levels: np.ndarray, counts: np.ndarray, sigmas: float) -> np.ndarray:
+def _independent_values(levels: np.ndarray, rows: int, counts: np.ndarray) -> np.ndarray:
     """The widening for few independent values: the second term in the series of Student's quantile.
 
     A short stretch hides part of a tag's memory, so half as much again is assumed.
@@ -139,8 +145,7 @@ def _scarcity(levels: np.ndarray, counts: np.ndarray, sigmas: float) -> np.ndarr
     variance = levels.var(axis=0)
     forgetting = (np.diff(levels, axis=0) ** 2).mean(axis=0) / (2 * variance + 1e-12)  # 1 - autocorrelation
     memory = (1.5 * (2 / forgetting.clip(1e-6) - 1)).clip(1, _LONGEST_MEMORY)
-    values = np.minimum(len(levels) / memory, counts).clip(4)
-    return 1 + (variance > 0) * 5 / 96 * sigmas**4 / values**2
+    return np.where(variance > 0, np.minimum(rows / memory, counts).clip(4), rows)
 
 
 def _sigmas(trials: float) -> float:

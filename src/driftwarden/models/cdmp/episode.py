@@ -13,7 +13,8 @@ from msgspec import Struct
 from driftwarden.models.cdmp.concepts import ConceptPool, new_pool
 from driftwarden.models.cdmp.drift_types import moved_on, typed
 from driftwarden.models.cdmp.events import DriftEvent
-from driftwarden.models.cdmp.evidence import FADED
+from driftwarden.models.cdmp.evidence import CLIP, FADED
+from driftwarden.models.cdmp.expectation import FIT, LEVEL
 from driftwarden.models.cdmp.history import CELL_FIT
 from driftwarden.models.cdmp.onset import fit_rise
 from driftwarden.models.cdmp.symptoms import Symptoms
@@ -132,7 +133,10 @@ class DriftEpisode(Struct):
         """The event with its tags. Those beyond the first few count as told too."""
         scores, bars = loop.evidence.scores, loop.history.bars
         tags = tuple(symptoms.tag(j, event.onset_row if since is None else since) for j in wrong[:_MOST_TAGS])
-        bars[wrong] = np.maximum(bars[wrong], GROWTH * np.maximum(scores[wrong], 1))
+        # The slow views are still filling, and that is no growth.
+        slowest = (loop.limits.limits[loop.limits.views["signal"] == signal][-1] for signal in (LEVEL, FIT))
+        settled = (np.minimum(loop.evidence.sizes, CLIP) / (np.array([*slowest]) * loop.scales.ease)).max(axis=0)
+        bars[wrong] = np.maximum(bars[wrong], GROWTH * np.maximum(scores, 1).clip(settled)[wrong])
         self.ways[wrong] = 0
         self.ways[wrong[:_MOST_TAGS]] = [_WAYS[tag.direction] for tag in tags]
         if len(wrong) == 1 and (rival := symptoms.rival(wrong[0], event.onset_row if since is None else since)):

@@ -21,6 +21,7 @@ MOST_CONDITIONS = 16
 _GAP_PERIODS = 5
 _YEAR = 365 * DAY
 _MAP_POINTS = 256
+_REPEATS = 8
 _STEP_ROWS, _STEP_BLOCK = 8192, 256
 _FINEST = 1e-4  # of a tag's variance: no region claims to know it better
 
@@ -49,14 +50,15 @@ def fit_baseline(rows: np.ndarray, times: np.ndarray, tags: tuple[Name, ...], op
     if len(layout.tags) == layout.conditions:
         raise UserError("the baseline has no tag with enough values to watch, other than conditions")
     columns, unshown = layout.sources["column"], np.zeros(len(tags), np.uint8)
-    inputs, kinds = inputs_of(layout, clean[:, columns], follows, unshown)
+    inputs, kinds = inputs_of(layout, rows[:, columns], follows, unshown)
     levels = (clean[:, columns] - layout.tags["centre"]) / layout.tags["scale"]
     whole = np.c_[inputs[:, : len(layout.averages)], levels.astype(np.float32)]
-    usable = 2 * np.isfinite(levels).sum(axis=1) >= np.isfinite(levels).sum(axis=1).max()
-    parted = partition(filled(whole)[usable], space_of(layout), options.fuzzy)
+    usable = _usable(np.isfinite(levels).sum(axis=1), (kinds == FRESH).any(axis=1))
+    clean, inputs, kinds, follows = (own[usable] for own in (clean, inputs, kinds, follows & np.roll(usable, 1)))
+    parted = partition(filled(whole[usable]), space_of(layout), options.fuzzy)
 
-    edges = np.r_[0, np.flatnonzero(usable)[stretch_edges(usable.sum())[1:-1]], len(rows)]
-    signals, novelty = np.empty((len(rows), SPREAD, len(columns) - layout.conditions), np.float32), []
+    edges = stretch_edges(len(clean))
+    signals, novelty = np.empty((len(clean), SPREAD, len(columns) - layout.conditions), np.float32), []
     for stretch, (start, end) in enumerate(pairwise(edges)):
         traced = trace(parted.regions(stretch), layout.turns, inputs[start:end])
         signals[start:end, :STEP] = traced.results[:, [LEVEL, FIT]]
@@ -64,7 +66,7 @@ def fit_baseline(rows: np.ndarray, times: np.ndarray, tags: tuple[Name, ...], op
     fresh = kinds[:, layout.symptoms] == FRESH
     step_model, signals[:, STEP] = _fit_steps(layout, signals[:, LEVEL], fresh, follows)
 
-    regions, mapped = parted.regions(), slice(None, None, -(-len(rows) // _MAP_POINTS))
+    regions, mapped = parted.regions(), slice(None, None, -(-len(clean) // _MAP_POINTS))
     return Baseline(
         regions=regions,
         steps=step_model,
@@ -85,6 +87,12 @@ def space_of(layout: Layout) -> Space:
     tags = layout.tags
     noise = np.where(tags["gain"], (layout.sources["quantum"] / tags["scale"]) ** 2 / 6 + _FINEST, 1)
     return Space(layout.given, layout.turns, noise[layout.tag_of])
+
+
+def _usable(values: np.ndarray, fresh: np.ndarray) -> np.ndarray:
+    """Rows with at least half of the tags. Those that only repeat are thinned, or a stop would fill the stretches."""
+    usable = (2 * values >= values.max()) & (fresh | (np.arange(len(fresh)) % _REPEATS == 0))
+    return usable if usable.sum() >= rows_needed(1) else values > 0
 
 
 def _check(rows: np.ndarray, tags: tuple[Name, ...], conditions: tuple[Name, ...]) -> None:

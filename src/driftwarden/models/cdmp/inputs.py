@@ -15,6 +15,9 @@ from driftwarden.schemas.stored import Array, require, stored
 
 _LAGS = (4, 32)  # rows: a bearing follows its load late
 _RESTING = 0.01  # of the healthy rows, for a value to be one at which the machine rests
+_OUTSIDE = 1.3  # times the healthy range: a value that stands still beyond it is at an end stop, not frozen
+_ZERO_SCALE = 1e-4  # of a tag that was always 0
+_LARGEST = 1e9  # keeps float32 sums of squares finite
 
 SOURCE = np.dtype(
     [
@@ -81,6 +84,7 @@ def new_intake(layout: Layout) -> Intake:
 def fit_layout(clean: np.ndarray, is_condition: np.ndarray) -> Layout:
     """Leaves out the tags that have too few values."""
     tags, varies = describe(clean, 0.0)
+    tags["scale"][~varies & (tags["centre"] == 0)] = _ZERO_SCALE
     tags["gain"] = varies
     sources = np.zeros(len(tags), SOURCE)
     sources["column"], sources["rest"] = np.arange(len(tags)), np.nan
@@ -122,10 +126,11 @@ def take_in(layout: Layout, intake: Intake, row: np.ndarray, follows: bool, show
             j < layout.conditions
             or shown[j - layout.conditions]
             or reading.value == source.rest
-            or not source.low <= reading.value <= source.high
+            or abs(2 * reading.value - source.low - source.high) > _OUTSIDE * (source.high - source.low)
         ):
             reading.kind = HELD
-        inputs[first + j] = reading.level if reading.kind >= HELD else np.nan
+        level = (row[j] - layout.tags[j].centre) / layout.tags[j].scale
+        inputs[first + j] = min(max(level, -_LARGEST), _LARGEST) if reading.kind >= HELD else np.nan
     for i in range(first):
         level, average = inputs[first + layout.averages[i].tag], inputs[i]
         inputs[i] = (

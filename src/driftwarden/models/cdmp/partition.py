@@ -18,7 +18,7 @@ _ROWS_PER_INPUT = 10  # that a region needs
 _ROUNDS = 8
 _WORTH = 0.02  # the gain in log density, for each symptom, that more regions must bring
 _PRIOR_ROWS = 5  # of the regions' common covariance, in each one's own
-_WHOLE = 0.05  # the share of one further region that spans all the others, and serves beyond them
+_WHOLE = 0.02  # the share of one further region that spans all the others, and serves beyond them
 _SHRINKAGES = (1.0, 0.3, 0.1, 0.03, 0.01, 0.003, 0.0)
 
 

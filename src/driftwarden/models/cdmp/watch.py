@@ -9,8 +9,6 @@ from typing import NamedTuple
 import numpy as np
 
 from driftwarden.models.cdmp.evidence import (
-    FADED,
-    SPREAD,
     STEP,
     Evidence,
     Limits,
@@ -256,7 +254,7 @@ def _decide(course: np.record, evidence: Evidence, bars: np.ndarray, joint: floa
     else:
         course.outside, course.pressure = 0, 0
         if is_open:
-            course.calm += 1 if _has_faded(evidence, bars, joint) else _HOVERING
+            course.calm += 1 if _has_faded(evidence, joint) else _HOVERING
             if course.calm >= max(
                 course.calm_needed, _CALM if course.weight >= ESTABLISHED else _DOUBTFUL_CALM
             ):
@@ -274,9 +272,9 @@ def open_course(course: np.record) -> None:
 
 
 @kernel(_nrt=False)
-def _has_faded(evidence: Evidence, bars: np.ndarray, joint: float) -> bool:
+def _has_faded(evidence: Evidence, joint: float) -> bool:
     """Whether what showed the episode is well within its limits, and not just inside them."""
-    for j in range(len(bars)):
-        if evidence.suspects[j] or (bars[j] > 1 and evidence.shares[SPREAD, j] > FADED):
+    for j in range(len(evidence.suspects)):
+        if evidence.suspects[j]:
             return False
     return joint < 0.75
