@@ -50,7 +50,7 @@ class TimeFeatures:
         return 2 * self.tags * (1 + 2 * len(self.rates))
 
     def new_trail(self) -> Trail:
-        return Trail(new_memory(self.tags), self.at_rest.copy())
+        return Trail(new_memory(self.healthy), self.at_rest.copy())
 
     def transform(
         self, values: np.ndarray, trail: Trail, follows: bool, residuals: np.ndarray | None = None

@@ -36,6 +36,21 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
         numba.config.CACHE_DIR = usual  # type: ignore[attr-defined]
 
 
+def unchecked(compiled: Any) -> Callable[..., Any]:
+    """Calls a kernel as it was first called, without numba's look at the types, which is slow for many arrays.
+
+    All later arguments must have exactly the types of the first, and arrays must be C-ordered.
+    """
+    entry: list[Callable[..., Any]] = []
+
+    def call(*arguments: Any) -> Any:
+        if not entry:
+            entry.append(compiled.compile(tuple(map(numba.typeof, arguments))))
+        return entry[0](*arguments)
+
+    return compiled if numba.config.DISABLE_JIT else call  # type: ignore[attr-defined]
+
+
 @cache
 def _warn_of_no_cache() -> None:
     logging.getLogger(__name__).warning(

@@ -80,12 +80,12 @@ def group_shape(n_tags: int) -> tuple[int, int]:
     return groups, -(-n_tags // groups)
 
 
-def new_memory(n_tags: int) -> Memory:
-    groups, slots = group_shape(n_tags)
-    memory = Memory(np.zeros(n_tags, READING), np.zeros((groups, 3, 2 * slots), np.float32))
+def new_memory(model: HealthyModel) -> Memory:
+    groups, size, _ = model.weights.shape
+    memory = Memory(np.zeros(len(model.tags), READING), np.zeros((groups, 3, size), np.float32))
     memory.readings["value"] = np.nan
-    memory.inputs[:, 1] = 1
-    memory.inputs[-1, 1].reshape(2, slots)[:, slots - (groups * slots - n_tags) :] = 0  # spare slots
+    for back in (0, size // 2):  # spare slots are known, and stay 0
+        memory.inputs[model.tags["group"], 1, model.tags["slot"] + back] = 1
     return memory
 
 
@@ -204,7 +204,7 @@ class Trace(NamedTuple):
 def trace(model: HealthyModel, rows: np.ndarray, follows: np.ndarray) -> Trace:
     """Runs `step` over rows, from a new memory."""
     out = Trace(*(np.empty(rows.shape, dtype) for dtype in (np.int8, np.float32, np.float32)))
-    _trace(model, new_memory(rows.shape[1]), np.array(rows, np.float64, order="C"), np.array(follows), out)
+    _trace(model, new_memory(model), np.array(rows, np.float64, order="C"), np.array(follows), out)
     return out
 
 

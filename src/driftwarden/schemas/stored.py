@@ -49,7 +49,8 @@ class Array:
                 length,
             ):
                 raise ValueError(f"the shape {array.shape} does not fit {self.shape}")
-        return array.view(self.dtype)  # numba dispatches quickly only on the very same dtype object
+        # numba dispatches quickly only on the very same dtype object.
+        return np.asarray(array, order="C").view(self.dtype)
 
 
 def stored(*migrations: Migration) -> Callable[[type[T]], type[T]]:

@@ -134,12 +134,14 @@ class DriftEpisode(Struct):
         scores, bars = loop.evidence.scores, loop.history.bars
         tags = tuple(symptoms.tag(j, event.onset_row if since is None else since) for j in wrong[:_MOST_TAGS])
         # The slow views are still filling, and that is no growth.
-        slowest = (loop.limits.limits[loop.limits.views["signal"] == signal][-1] for signal in (LEVEL, FIT))
-        settled = (np.minimum(loop.evidence.sizes, CLIP) / (np.array([*slowest]) * loop.scales.ease)).max(axis=0)
+        slowest = (loop.scales.limits[loop.limits.views["signal"] == signal][-1] for signal in (LEVEL, FIT))
+        settled = (np.minimum(loop.evidence.sizes, CLIP) / np.array([*slowest])).max(axis=0)
         bars[wrong] = np.maximum(bars[wrong], GROWTH * np.maximum(scores, 1).clip(settled)[wrong])
         self.ways[wrong] = 0
         self.ways[wrong[:_MOST_TAGS]] = [_WAYS[tag.direction] for tag in tags]
-        if len(wrong) == 1 and (rival := symptoms.rival(wrong[0], event.onset_row if since is None else since)):
+        if len(wrong) == 1 and (
+            rival := symptoms.rival(wrong[0], event.onset_row if since is None else since)
+        ):
             tags += (rival,)
         return replace(event, tags=tags, score=float(loop.history.course["score"][0]))
 

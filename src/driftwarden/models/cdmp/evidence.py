@@ -23,6 +23,7 @@ STEP_CLIP = _F(4.5)
 _BEYOND = _F(1.6)  # in limits
 _RECENT = _F(1 / 8)  # the rate of a signal's plain size and centre
 FADED = _F(0.5)  # of a limit
+_IGNORED = _F(0.3)  # of a limit: the most that a deviation counts in a direction that does not matter
 
 VIEW = np.dtype(
     [("signal", "i4"), ("rate", "f4"), ("joint", "f4")]
@@ -71,11 +72,9 @@ class Scales(NamedTuple):
 
     signals: np.ndarray
     paces: np.ndarray  # for each signal: 1, or 0 where the row has no news
-    ease: np.ndarray  # multiplies the limits
-    smallest: np.ndarray  # the least change that matters, as an input
-    floors: np.ndarray  # the same for each signal
-    sides: np.ndarray  # for rises and for falls: 1 if they count
+    limits: np.ndarray  # of each view, as they apply to this row
     shares: np.ndarray  # of each view
+    sides: np.ndarray  # 1 if only rises count, -1 if only falls do, and otherwise 0
 
 
 def new_scales(limits: Limits) -> Scales:
@@ -83,22 +82,21 @@ def new_scales(limits: Limits) -> Scales:
     return Scales(
         signals=np.zeros((SIGNALS, n), _F),
         paces=np.zeros((SIGNALS, n), _F),
-        ease=np.ones(n, _F),
-        smallest=np.zeros(n, _F),
-        floors=np.zeros((SIGNALS, n), _F),
-        sides=np.ones((2, n), _F),
+        limits=limits.limits.copy(),
         shares=np.zeros((views, n), _F),
+        sides=np.zeros(n, _F),
     )
 
 
 @kernel(_nrt=False)
-def set_floors(scales: Scales, results: np.ndarray) -> None:
-    """STEP has no unit of the plant's, so it is left out for a tag with a smallest change."""
-    for j in range(len(scales.smallest)):
-        smallest = scales.smallest[j]
-        scales.floors[LEVEL, j] = smallest / results[UNIT + LEVEL, j]
-        scales.floors[FIT, j] = smallest / results[UNIT + FIT, j]
-        scales.floors[STEP, j] = scales.floors[SPREAD, j] = _F(1e6) if smallest else _F(0)
+def set_limits(
+    limits: Limits, scales: Scales, results: np.ndarray, j: int, ease: float, smallest: float
+) -> None:
+    """With a smallest change, as an input. STEP has no unit of the plant's, so it is then left out."""
+    for v in range(len(limits.views)):
+        signal = limits.views[v].signal
+        least = smallest / results[UNIT + signal, j] if signal < STEP else 1e6 * (smallest > 0)
+        scales.limits[v, j] = max(limits.limits[v, j] * ease, least)
 
 
 @kernel(_nrt=False)
@@ -114,9 +112,12 @@ def weigh(limits: Limits, evidence: Evidence, scales: Scales) -> np.float32:
     signals, paces, n = scales.signals, scales.paces, len(evidence.scores)
     for j in range(n):
         step = signals[STEP, j]
-        surprise = min(abs(step - evidence.centres[j]), abs(step), STEP_CLIP)  # a shift is no spread
-        signals[SPREAD, j], paces[SPREAD, j] = surprise * surprise - _F(1), paces[STEP, j]
-        evidence.centres[j] += paces[STEP, j] * _RECENT * (step - evidence.centres[j])
+        surprise = min(min(abs(step - evidence.centres[j]), abs(step)), STEP_CLIP)  # a shift is no spread
+        signals[SPREAD, j] = surprise * surprise - _F(1)
+    for j in range(n):
+        paces[SPREAD, j] = paces[STEP, j]
+    for j in range(n):
+        evidence.centres[j] += paces[STEP, j] * _RECENT * (signals[STEP, j] - evidence.centres[j])
     for signal in (LEVEL, FIT):
         for j in range(n):
             size = evidence.sizes[signal, j]
@@ -124,42 +125,53 @@ def weigh(limits: Limits, evidence: Evidence, scales: Scales) -> np.float32:
     for signal in range(SIGNALS):
         for j in range(n):
             evidence.shares[signal, j] = 0
-    joint = _F(0)
+    joint, one_sided = _F(0), _sum_of_squares(scales.sides) > 0
     for v in range(len(limits.views)):
-        view = limits.views[v]
-        _advance(limits.limits[v], evidence.averages[v], scales, view.signal, view.rate, scales.shares[v])
-        shares, largest = scales.shares[v], evidence.shares[view.signal]
+        view, averages, shares, own = (
+            limits.views[v],
+            evidence.averages[v],
+            scales.shares[v],
+            scales.limits[v],
+        )
+        _advance(averages, signals[view.signal], paces[view.signal], own, view.signal, view.rate)
+        for j in range(n if one_sided else 0):
+            side = scales.sides[j]
+            if side and view.signal == SPREAD:
+                averages[j] = 0
+            elif side:
+                averages[j] = side * max(side * averages[j], -_IGNORED * own[j])
+        falls, largest = _F(view.signal != SPREAD), evidence.shares[view.signal]
+        for j in range(n):
+            shares[j] = max(averages[j], -falls * averages[j]) / own[j]
         for j in range(n):
             largest[j] = max(largest[j], shares[j])
         if view.joint < np.inf:
             joint = max(joint, _sum_of_squares(shares) / view.joint)
+    scores, each = evidence.scores, evidence.shares
     for j in range(n):
-        shares = evidence.shares
-        evidence.scores[j] = max(shares[LEVEL, j], shares[FIT, j], shares[STEP, j], shares[SPREAD, j])
+        scores[j] = max(max(each[LEVEL, j], each[FIT, j]), max(each[STEP, j], each[SPREAD, j]))
     return np.sqrt(joint)
 
 
 @kernel(_nrt=False)
 def _advance(
-    limits: np.ndarray,
     averages: np.ndarray,
-    scales: Scales,
+    values: np.ndarray,
+    paces: np.ndarray,
+    limits: np.ndarray,
     signal: int,
     rate: np.float32,
-    shares: np.ndarray,
 ) -> None:
     """STEP and SPREAD saturate just past their limits, so that a huge upset fades as soon as a small one."""
-    values, paces, floors = scales.signals[signal], scales.paces[signal], scales.floors[signal]
-    clip = CLIP if signal < STEP else STEP_CLIP if signal == STEP else STEP_CLIP * STEP_CLIP
-    most, both = _F(np.inf) if signal < STEP else _BEYOND, signal != SPREAD
-    ups, downs, ease = scales.sides[0], scales.sides[1], scales.ease
-    for j in range(len(limits)):
-        limit = max(limits[j] * ease[j], floors[j])
-        bound = max(clip, _BEYOND * limit) if signal < STEP else clip
-        average = averages[j] + paces[j] * rate * (min(max(values[j], -bound), bound) - averages[j])
-        averages[j] = average = min(max(average, -most * limit), most * limit)
-        rise = average * ups[j] if both else average * ups[j] * downs[j]
-        shares[j] = max(rise, -average * downs[j] if both else _F(0)) / limit
+    if signal < STEP:
+        for j in range(len(averages)):
+            bound = max(CLIP, _BEYOND * limits[j])
+            averages[j] += paces[j] * rate * (min(max(values[j], -bound), bound) - averages[j])
+    else:
+        clip = STEP_CLIP if signal == STEP else STEP_CLIP * STEP_CLIP
+        for j in range(len(averages)):
+            average = averages[j] + paces[j] * rate * (min(max(values[j], -clip), clip) - averages[j])
+            averages[j] = min(max(average, -_BEYOND * limits[j]), _BEYOND * limits[j])
 
 
 @kernel(_nrt=False, fastmath={"reassoc", "contract"})
@@ -190,12 +202,11 @@ def _follow_recent_rows(limits: Limits, evidence: Evidence, scales: Scales, j: i
     """A slow view is forgotten when a quicker one shows that the deviation is gone."""
     views, averages = limits.views, evidence.averages
     for quick in range(len(views)):
-        signal, limit = views[quick].signal, limits.limits[quick, j] * scales.ease[j]
+        signal, limit = views[quick].signal, scales.limits[quick, j]
         if signal >= STEP:
             break
         if (quick == 0 or views[quick - 1].signal != signal) and evidence.shares[signal, j] > 1:
-            plain = evidence.sizes[signal, j] / max(limit, scales.floors[signal, j])
-            evidence.scores[j] = max(evidence.scores[j], plain)
+            evidence.scores[j] = max(evidence.scores[j], evidence.sizes[signal, j] / limit)
         gone = False
         for slow in range(quick + 1, len(views)):
             if views[slow].signal == signal:

@@ -39,9 +39,10 @@ class Regions(NamedTuple):
         require(whole and groups * (size - given) >= symptoms, "the regions do not fit their inputs")
 
 
-def group_inputs(given: int, symptoms: int) -> list[np.ndarray]:
-    groups, slots = group_shape(max(symptoms, 1))
-    return [np.r_[:given, given + g * slots : given + min((g + 1) * slots, symptoms)] for g in range(groups)]
+def group_inputs(given: int, symptoms: int, slots: int = 0) -> list[np.ndarray]:
+    slots = slots or group_shape(max(symptoms, 1))[1]
+    starts = range(0, max(symptoms, 1), slots)
+    return [np.r_[:given, given + start : given + min(start + slots, symptoms)] for start in starts]
 
 
 def new_regions(shares: np.ndarray, means: np.ndarray, covariances: list[np.ndarray], given: int) -> Regions:
@@ -178,14 +179,16 @@ def _measure(regions: Regions, room: Expectation, precisions: np.ndarray, k: int
     for group in range(len(precisions)):
         shift = group * (size - given)
         used = min(size, inputs - shift)
-        for a in range(given, used):
-            known[a] = _F(0) if room.unknown[a + shift] else offsets[a + shift]
+        own, unknown = offsets[given + shift : used + shift], room.unknown[given + shift : used + shift]
+        slots, pulling = known[given:], pulls[given + shift :]
+        for j in range(len(own)):
+            slots[j] = _F(0) if unknown[j] else own[j]
         for a in range(used, size):
             known[a] = 0
         multiply(precisions[group], known, pulled, used)
         distance += _dot(known, pulled, used)
-        for a in range(given, used):
-            pulls[a + shift] = pulled[a]
+        for j, pull in enumerate(pulled[given:used]):
+            pulling[j] = pull
     for a in range(given):
         offsets[a] = -pulled[a] if room.unknown[a] else offsets[a]
     novelty = _F(0)
@@ -214,23 +217,31 @@ def _apply(regions: Regions, room: Expectation, k: int, known: int, out: np.ndar
     for a in range(given):
         for j in range(len(levels)):
             levels[j] -= room.offsets[k, a] * regions.slopes[k, a, j]
+    fits, units, expected, lost = out[FIT], out[UNIT + FIT], out[EXPECTED], out[LOST]
+    inputs, scatter, level_units = room.inputs[given:], regions.scatter[k], out[UNIT + LEVEL]
     far, usual = _F(TAILS) + standing.distance, _F(TAILS + known - 1)
+    # Each loop writes one array, so that it vectorises.
     for j in range(len(levels)):
-        variance = diagonals[j] if unknown[j] else _F(1) / diagonals[j]
-        error = offsets[j] + pulls[j] if unknown[j] else pulls[j] * variance
-        own = _F(0) if unknown[j] else error * pulls[j]
-        unit = np.sqrt(variance * max((far - own) / usual, _F(1)))
-        out[UNIT + LEVEL, j], out[UNIT + FIT, j] = regions.scatter[k, j] * doubt, unit
-        levels[j] /= regions.scatter[k, j] * doubt
-        out[FIT, j], out[LOST, j] = error / unit, variance
-        out[EXPECTED, j] = means[j] - pulls[j] if unknown[j] else room.inputs[given + j] - error
+        level_units[j] = scatter[j] * doubt
+    for j in range(len(levels)):
+        levels[j] /= level_units[j]
+    for j in range(len(levels)):
+        fits[j] = pulls[j] / diagonals[j]
+    for j in range(len(levels)):
+        units[j] = np.sqrt(max((far - fits[j] * pulls[j]) / usual, _F(1)) / diagonals[j])
+    for j in range(len(levels)):
+        expected[j], lost[j] = inputs[j] - fits[j], 0
     size = regions.precisions.shape[2] - given
+    for j in range(
+        len(levels) if known < len(room.inputs) + (regions.precisions.shape[1] - 1) * given else 0
+    ):
+        variance, slot = diagonals[j] if unknown[j] else 1 / diagonals[j], given + j % size
+        lost[j] = np.sqrt(max(1 - 1 / (regions.precisions[k, j // size, slot, slot] * variance), 0))
+        if unknown[j]:
+            fits[j], expected[j] = offsets[j] + pulls[j], means[j] - pulls[j]
+            units[j] = np.sqrt(variance * max(far / usual, _F(1)))
     for j in range(len(levels)):
-        lost = _F(0)
-        if known < len(room.inputs) + (regions.precisions.shape[1] - 1) * given:
-            slot = given + j % size
-            lost = np.sqrt(max(1 - 1 / (regions.precisions[k, j // size, slot, slot] * out[LOST, j]), 0))
-        out[LOST, j] = lost
+        fits[j] /= units[j]
 
 
 @kernel(_nrt=False)

@@ -54,7 +54,9 @@ def fit_baseline(rows: np.ndarray, times: np.ndarray, tags: tuple[Name, ...], op
     levels = (clean[:, columns] - layout.tags["centre"]) / layout.tags["scale"]
     whole = np.c_[inputs[:, : len(layout.averages)], levels.astype(np.float32)]
     usable = _usable(np.isfinite(levels).sum(axis=1), (kinds == FRESH).any(axis=1))
-    clean, inputs, kinds, follows = (own[usable] for own in (clean, inputs, kinds, follows & np.roll(usable, 1)))
+    clean, inputs, kinds, follows = (
+        own[usable] for own in (clean, inputs, kinds, follows & np.roll(usable, 1))
+    )
     parted = partition(filled(whole[usable]), space_of(layout), options.fuzzy)
 
     edges = stretch_edges(len(clean))

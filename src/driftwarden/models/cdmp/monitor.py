@@ -19,7 +19,9 @@ from driftwarden.models.cdmp.rounding import coarser_grains
 from driftwarden.models.cdmp.stream import DetectorState
 from driftwarden.models.cdmp.symptoms import Symptoms
 from driftwarden.models.cdmp.watch import DUE, GATHERED, LEFT, NOTHING, RETURNED, Loop, Tuning, watch
+from driftwarden.models.jit import unchecked
 
+_watch = unchecked(watch)
 _MOST_ACCEPTED = 7
 _ACCEPTED_ROWS = 192
 _COMPARED_ROWS = 16
@@ -37,7 +39,7 @@ class Monitor:
         out, done = Detection(np.empty(len(rows), np.bool_), [], np.empty(len(rows)), np.empty(rows.shape)), 0
         while True:
             is_open = self._episode.latest is not None
-            done, why = watch(self._loop, rows, times, out.active, out.score, out.expected, done, is_open)
+            done, why = _watch(self._loop, rows, times, out.active, out.score, out.expected, done, is_open)
             if why == NOTHING:
                 return out
             out.events.extend(self._attend(why))
@@ -183,13 +185,14 @@ class Monitor:
         baseline, stream, concept = self._baseline, self._stream, self._concept
         layout, seasons, scales = baseline.layout, stream.seasons, new_scales(baseline.limits)
         regions = joined([baseline.regions, *(learned.region for learned in seasons.learned)])
-        smallest, lows, highs = (
-            np.full(len(self._names), value, np.float32) for value in (0, -np.inf, np.inf)
+        ease, smallest, lows, highs = (
+            np.full(len(self._names), value, np.float32) for value in (1, 0, -np.inf, np.inf)
         )
         for j, (name, tag) in enumerate(zip(self._names, layout.tags[layout.symptoms], strict=True)):
             if control := self._controls.get(name):
-                scales.ease[j], smallest[j] = 1 / control.sensitivity, control.smallest_change / tag["scale"]
-                scales.sides[:, j] = control.direction != "down", control.direction != "up"
+                ease[j], smallest[j] = 1 / control.sensitivity, control.smallest_change / tag["scale"]
+                scales.sides[j] = {"both": 0, "up": 1, "down": -1}[control.direction]
+                scales.limits[:, j] *= ease[j]
                 for bounds, bound in ((lows, control.low), (highs, control.high)):
                     if bound is not None:
                         bounds[j] = (bound - tag["centre"]) / tag["scale"]
@@ -209,7 +212,7 @@ class Monitor:
             gathered=seasons.gathered,
             stride=seasons.stride,
             visits=seasons.visits,
-            tuning=Tuning(concept.offsets, concept.gains, concept.noise, smallest, lows, highs),
+            tuning=Tuning(concept.offsets, concept.gains, concept.noise, ease, smallest, lows, highs),
             room=new_expectation(regions, layout.turns),
             scales=scales,
             row=np.zeros(len(layout.tags)),

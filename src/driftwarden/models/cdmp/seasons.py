@@ -99,7 +99,8 @@ def _region(baseline: Baseline, inputs: np.ndarray, share: float) -> Regions:
     rows[:, unseen] = expected[:, unseen[space.given :]]
     mean = rows[0] + wrapped(rows - rows[0], space.turns).mean(axis=0)
     offsets, covariances = wrapped(rows - mean, space.turns), []
-    for group, own in enumerate(group_inputs(space.given, len(mean) - space.given)):
+    slots = fitted.precisions.shape[2] - space.given
+    for group, own in enumerate(group_inputs(space.given, len(mean) - space.given, slots)):
         covariance = offsets[:, own].T @ offsets[:, own] / len(rows) + np.diag(space.noise[own])
         symptoms = slice(space.given, len(own))
         scatter = np.linalg.inv(fitted.precisions[:, group, symptoms, symptoms].astype(float))

@@ -36,7 +36,7 @@ def new_stream(baseline: Baseline) -> Stream:
     return Stream(
         history=new_history(len(layout.tag_of), symptoms),
         intake=new_intake(layout),
-        memory=new_memory(symptoms),
+        memory=new_memory(baseline.steps),
         evidence=new_evidence(baseline.limits),
         grains=np.zeros(len(layout.tags)),
         episode=new_episode(symptoms),

@@ -15,7 +15,7 @@ from driftwarden.models.cdmp.evidence import (
     Scales,
     discount,
     follow_suspects,
-    set_floors,
+    set_limits,
     weigh,
 )
 from driftwarden.models.cdmp.expectation import EXPECTED, FIT, LEVEL, Expectation, Regions, expect
@@ -23,7 +23,7 @@ from driftwarden.models.cdmp.history import CELL_ENERGY, CELL_FIT, CELL_LEVEL, N
 from driftwarden.models.cdmp.inputs import Intake, Layout, take_in
 from driftwarden.models.cdmp.tracing import novelty
 from driftwarden.models.jit import kernel
-from driftwarden.models.residuals import FRESH, FROZEN, HELD, MISSING, HealthyModel, Memory, predict, smooth
+from driftwarden.models.residuals import FRESH, HELD, MISSING, HealthyModel, Memory, predict, smooth
 
 NOTHING, LEFT, RETURNED, DUE, NEWS, GATHERED = range(6)  # why the loop stopped
 _LEAST_PATIENCE, _MOST_PATIENCE = 2, 32  # rows outside that raise an episode: far outside, and barely
@@ -41,6 +41,7 @@ class Tuning(NamedTuple):
     offsets: np.ndarray
     gains: np.ndarray
     noise: np.ndarray
+    ease: np.ndarray  # multiplies the limits
     smallest: np.ndarray
     lows: np.ndarray
     highs: np.ndarray
@@ -95,13 +96,13 @@ def watch(
         for t in range(len(loop.row)):
             loop.row[t] = rows[i, layout.sources[t].column]
         take_in(layout, loop.intake, loop.row, follows, evidence.suspects)
-        _present(layout, loop.intake, loop.tuning, loop.grains, evidence.suspects, room, scales)
+        _present(layout, loop.intake, loop.tuning, loop.grains, evidence.suspects, room)
         region = expect(loop.regions, room)
         if region >= loop.fitted:
             loop.visits[region - loop.fitted] = course.row
         _load(layout, loop.intake, loop.tuning, loop.steps, loop.memory, room.results, follows, scales)
         _remember(loop.history, loop.intake.inputs, scales, time)
-        set_floors(scales, room.results)
+        _allow(loop)
         discount(loop.limits, scales, room.results)
         joint = weigh(loop.limits, evidence, scales)
         follow_suspects(loop.limits, evidence, scales)
@@ -124,25 +125,33 @@ def _present(
     grains: np.ndarray,
     suspects: np.ndarray,
     room: Expectation,
-    scales: Scales,
 ) -> None:
     """Gives the regions their inputs. A suspect or a coarsely rounded tag says nothing of the others."""
     given = len(layout.averages) + layout.conditions
     for i in range(given):
         room.inputs[i], room.unknown[i] = intake.inputs[i], np.isnan(intake.inputs[i])
-    for j in range(len(suspects)):
-        value = (intake.inputs[given + j] - tuning.offsets[j]) / tuning.gains[j]
-        room.inputs[given + j], room.unknown[given + j] = value, suspects[j] | (value != value)
-        scales.smallest[j] = tuning.smallest[j]
+    read, inputs, unknown = intake.inputs[given:], room.inputs[given:], room.unknown[given:]
+    for j in range(len(inputs)):
+        inputs[j] = (read[j] - tuning.offsets[j]) / tuning.gains[j]
+    for j in range(len(inputs)):
+        unknown[j] = suspects[j] | np.isnan(inputs[j])
     for t in range(len(grains)):
         if grains[t]:
-            steps = intake.readings[t].value / grains[t]
-            if abs(steps - np.rint(steps)) > 0.01:
-                grains[t] = 0
             room.unknown[len(layout.averages) + t] = 1
-            if t >= layout.conditions:
-                j = t - layout.conditions
-                scales.smallest[j] = max(scales.smallest[j], grains[t] / layout.tags[t].scale)
+
+
+@kernel(_nrt=False)
+def _allow(loop: Loop) -> None:
+    """Sets the limits of the symptoms that have a smallest change. A rounding is one, for as long as it lasts."""
+    grains, tuning, layout = loop.grains, loop.tuning, loop.layout
+    for t in range(len(grains)):
+        j = t - layout.conditions
+        if grains[t] or (j >= 0 and tuning.smallest[j]):
+            steps = loop.intake.readings[t].value / grains[t]
+            grains[t] = 0 if abs(steps - np.rint(steps)) > 0.01 else grains[t]
+            if j >= 0:
+                smallest = max(tuning.smallest[j], grains[t] / layout.tags[t].scale)
+                set_limits(loop.limits, loop.scales, loop.room.results, j, tuning.ease[j], smallest)
 
 
 @kernel(_nrt=False)
@@ -157,26 +166,29 @@ def _load(
     scales: Scales,
 ) -> None:
     """Puts the signals on the scales. Those of a missing tag pause, and those of a frozen one fade."""
-    readings, first = intake.readings, layout.conditions
-    for j in range(len(steps.tags)):
-        level, own = (results[LEVEL, j] - steps.tags[j].centre) / steps.tags[j].scale, memory.readings[j]
-        own.kind, own.level = (FRESH if level == level else MISSING), min(max(level, -1e4), 1e4)
-        if level == level:
-            own.trend = smooth(own.trend, own.level, 1 / 16)
-        own.residual = np.nan
-    predict(steps, memory, follows)
-    for j in range(len(steps.tags)):
-        reading, step, weight = readings[first + j], memory.readings[j].residual, _F(1) / tuning.noise[j]
-        for signal in (LEVEL, FIT):
-            scales.signals[signal, j] = results[signal, j] * weight if reading.kind >= HELD else _F(0)
-            scales.paces[signal, j] = reading.kind != MISSING
-        fresh = reading.kind == FRESH and step == step
-        scales.signals[STEP, j] = step * weight if fresh else _F(0)
-        scales.paces[STEP, j] = (
-            fresh
-            or reading.kind == FROZEN
-            or (reading.kind == HELD and reading.repeats > layout.tags[first + j].hold)
+    readings, tags = intake.readings[layout.conditions :], layout.tags[layout.conditions :]
+    for j in range(len(readings)):
+        level, own = (
+            (results[LEVEL, j] - _F(steps.tags[j].centre)) / _F(steps.tags[j].scale),
+            memory.readings[j],
         )
+        own.kind, own.level, own.residual = MISSING, min(max(level, _F(-1e4)), _F(1e4)), np.nan
+        if level == level:
+            own.kind, own.trend = FRESH, smooth(own.trend, own.level, _F(1 / 16))
+    predict(steps, memory, follows)
+    signals, paces = scales.signals, scales.paces
+    for j in range(len(readings)):
+        kind, step, weight = readings[j].kind, memory.readings[j].residual, _F(1) / tuning.noise[j]
+        signals[LEVEL, j] = results[LEVEL, j] * weight if kind >= HELD else _F(0)
+        signals[FIT, j] = results[FIT, j] * weight if kind >= HELD else _F(0)
+        paces[LEVEL, j] = paces[FIT, j] = _F(kind != MISSING)
+        if kind == FRESH and step == step:
+            signals[STEP, j], paces[STEP, j] = step * weight, _F(1)
+        else:
+            signals[STEP, j], paces[STEP, j] = (
+                _F(0),
+                _F(kind != MISSING and readings[j].repeats > tags[j].hold),
+            )
 
 
 @kernel(_nrt=False)
@@ -200,9 +212,9 @@ def _remember(history: History, inputs: np.ndarray, scales: Scales, time: int) -
 @kernel(_nrt=False)
 def _conclude(layout: Layout, intake: Intake, tuning: Tuning, scores: np.ndarray) -> np.float32:
     """Applies the hard limits, and gives the highest score."""
-    first, highest = len(layout.averages) + layout.conditions, _F(0)
+    inputs, highest = intake.inputs[len(layout.averages) + layout.conditions :], _F(0)
     for j in range(len(scores)):
-        value = intake.inputs[first + j]
+        value = inputs[j]
         if value < tuning.lows[j] or value > tuning.highs[j]:
             scores[j] = max(scores[j], 1.5 + max(tuning.lows[j] - value, value - tuning.highs[j]))
         highest = max(highest, scores[j])
