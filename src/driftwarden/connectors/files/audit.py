@@ -29,17 +29,17 @@ class TagAudit(Struct):
     asset: str
     tag: str
     count: int
-    min: float | None
-    max: float | None
-    first: str | None
-    last: str | None
-    mean: float | None
-    bad: int
-    repeated_times: int
-    usual_step: float | None
-    longest_step: float | None
-    no_data: list[float]  # values that look like a marker for no data
-    findings: dict[str, str]  # dead, constant, counter, gappy, bad, no_data, repeats: each with a sentence
+    min: float | None = None
+    max: float | None = None
+    first: str | None = None
+    last: str | None = None
+    mean: float | None = None
+    bad: int = 0
+    repeated_times: int = 0
+    usual_step: float | None = None
+    longest_step: float | None = None
+    no_data: list[float] = []  # values that look like a marker for no data
+    findings: dict[str, str] = {}  # a sentence for dead, constant, counter, gappy, bad, no_data, repeats
 
 
 class Audit:
@@ -61,9 +61,9 @@ class Audit:
         first, last = self._spans.get(record.asset, (_FAR, -_FAR))
         self._spans[record.asset] = min(first, int(record.times[0])), max(last, int(record.times[-1]))
         places = self._find(record.asset, record.tags)
-        values = (
-            np.where(np.isin(record.values, no_data), np.inf, record.values) if no_data else record.values
-        )
+        values = record.values
+        if no_data:
+            values = np.where(np.isin(values, no_data), np.inf, values)
         if record.columns is None:
             self._tally(places, record.times, values)
             return
@@ -163,14 +163,19 @@ def _markers(tally: dict) -> dict[float, int]:
 
 def _result(asset: str, tag: str, tally: dict, span: int) -> TagAudit:
     count, bad, step, gap = (tally[name] for name in ("count", "bad", "step", "gap"))
+    audit = TagAudit(asset, tag, count, bad=bad, repeated_times=tally["repeats"])
+    findings = audit.findings
     if not count:
-        dead = {"dead": f"dead: all {bad:,} values are bad" if bad else "dead: it has no values"}
-        return TagAudit(asset, tag, 0, None, None, None, None, None, bad, 0, None, None, [], dead)
-    low, high = float(tally["extreme"][0]), -float(tally["extreme"][1])
-    markers, findings = _markers(tally), {}
+        findings["dead"] = f"dead: all {bad:,} values are bad" if bad else "dead: it has no values"
+        return audit
+    mean, markers = tally["total"] / count, _markers(tally)
+    audit.min, audit.max = float(tally["extreme"][0]), -float(tally["extreme"][1])
+    audit.first, audit.last = iso(tally["first"]), iso(tally["last"])
+    audit.usual_step, audit.longest_step = step / SECOND or None, gap / SECOND or None
+    audit.mean, audit.no_data = mean if np.isfinite(mean) else None, list(markers)
     absent = span - (tally["last"] - tally["first"])
     without = tally["in_gaps"] + (absent if absent > _GAP * step else 0)
-    if low == high and count > 1:
+    if audit.min == audit.max and count > 1:
         findings["constant"] = "constant"
     if tally["rises"] >= 20 and tally["falls"] * RISES_PER_RESET <= tally["rises"]:
         findings["counter"] = "a counter: it only rises" + (", but for resets" if tally["falls"] else "")
@@ -184,20 +189,4 @@ def _result(asset: str, tag: str, tally: dict, span: int) -> TagAudit:
         findings["no_data"] = f"{listed} may mean no data"
     if tally["repeats"] > _NOTABLE * count:
         findings["repeats"] = f"{tally['repeats'] / count:.0%} of the times are repeats"
-    mean = tally["total"] / count
-    return TagAudit(
-        asset,
-        tag,
-        count,
-        low,
-        high,
-        iso(tally["first"]),
-        iso(tally["last"]),
-        mean if np.isfinite(mean) else None,
-        bad,
-        tally["repeats"],
-        step / SECOND or None,
-        gap / SECOND or None,
-        list(markers),
-        findings,
-    )
+    return audit

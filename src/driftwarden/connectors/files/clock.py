@@ -69,12 +69,10 @@ def _elapsed_unit(name: str) -> int | None:
 
 
 def _counted(column: pl.Series, unit: float, zero: int) -> np.ndarray:
-    if unit < 1:  # a float64 would lose the last digits
-        whole = column.cast(pl.Int64, strict=False).fill_null(
-            plain_numbers(column).cast(pl.Int64, strict=False)
-        )
-        return (whole // round(1 / unit) + zero).fill_null(NO_TIME).to_numpy(writable=True)
     numbers = plain_numbers(column)
+    if unit < 1:  # a float64 would lose the last digits
+        whole = column.cast(pl.Int64, strict=False).fill_null(numbers.cast(pl.Int64, strict=False))
+        return (whole // round(1 / unit) + zero).fill_null(NO_TIME).to_numpy(writable=True)
     # Spreadsheet days are not exact to the microsecond.
     micros = (numbers * (unit / 1000)).round() * 1000 if zero == _EXCEL else (numbers * unit).round()
     return (micros.cast(pl.Int64, strict=False) + zero).fill_null(NO_TIME).to_numpy(writable=True)
@@ -154,9 +152,8 @@ class Clock:
         times, local = self._as_written(self._cells(frame))
         readable = (times > _EARLIEST) & (times < _LATEST)
         if self._of_clock:
-            added = (
-                self._of_clock(plain_numbers(frame[self._columns[1]])).round().cast(pl.Int64, strict=False)
-            )
+            clocks = self._of_clock(plain_numbers(frame[self._columns[1]]))
+            added = clocks.round().cast(pl.Int64, strict=False)
             readable &= added.is_between(0, 366 * DAY).fill_null(False).to_numpy()
             times += added.fill_null(0).to_numpy()
         if self._milliseconds:
@@ -177,10 +174,8 @@ class Clock:
         if len(parts) > 2:
             year, *rest = (plain_numbers(part).cast(pl.Int32, strict=False) for part in parts)
             year = year + (year < 69).cast(pl.Int32) * 100 + (year < 100).cast(pl.Int32) * 1900
-            month, day, hour, minute, second = [
-                *(part.cast(pl.String).str.zfill(2) for part in rest),
-                *["00"] * 3,
-            ][:5]
+            padded = [part.cast(pl.String).str.zfill(2) for part in rest]
+            month, day, hour, minute, second, *_ = *padded, "00", "00", "00"
             return year.cast(pl.String) + "-" + month + "-" + day + " " + hour + ":" + minute + ":" + second
         date, clock = map(text_of, parts)
         return date.str.replace(r"[T ]0?0:00(:00(\.0+)?)?$", "") + " " + clock
@@ -206,10 +201,9 @@ class Clock:
             return self._across_midnight(dates.seconds_of_day(cells)), False
         if self._kind == "format":
             pattern = str(self._settings.time_format).replace(".%f", "%.f")
+            local = not re.search("%[:#]?z", pattern)
             try:
-                return dates.parse_with(text_of(cells), dates.Format(pattern)), not re.search(
-                    "%[:#]?z", pattern
-                )
+                return dates.parse_with(text_of(cells), dates.Format(pattern)), local
             except pl.exceptions.PolarsError as error:
                 raise UserError(f"--time-format {pattern!r} cannot be used: {error}") from error
         return dates.parse(cells, self._order, zone_known=self._settings.zone is not None)

@@ -18,20 +18,9 @@ NO_TIME = np.iinfo(np.int64).min
 _MOST_SHAPES = 1000
 
 # Only abbreviations that mean one offset. Others, such as CST and IST, need the zone setting.
-_ZONE_HOURS = {
-    "Z": 0,
-    "UTC": 0,
-    "GMT": 0,
-    "WET": 0,
-    "WEST": 1,
-    "CET": 1,
-    "MEZ": 1,
-    "CEST": 2,
-    "MESZ": 2,
-    "EET": 2,
-}
-_ZONE_HOURS |= {"EEST": 3, "JST": 9, "AEST": 10, "AEDT": 11, "EDT": -4, "EST": -5, "CDT": -5, "MDT": -6}
-_ZONE_HOURS |= {"MST": -7, "PDT": -7, "PST": -8}
+_ZONE_HOURS = {"Z": 0, "UTC": 0, "GMT": 0, "JST": 9, "AEST": 10, "AEDT": 11}
+_ZONE_HOURS |= {"WET": 0, "WEST": 1, "CET": 1, "MEZ": 1, "CEST": 2, "MESZ": 2, "EET": 2, "EEST": 3}
+_ZONE_HOURS |= {"EDT": -4, "EST": -5, "CDT": -5, "MDT": -6, "MST": -7, "PDT": -7, "PST": -8}
 
 _MONTH = r"(?:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*"
 _DATE = rf"""(?P<weekday>(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,?\ )?

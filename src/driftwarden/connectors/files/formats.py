@@ -47,9 +47,8 @@ def open_table(path: Path, settings: FileSettings, header: FindHeader = find_hea
         return json_table(text)
     separator = settings.separator or delimited.find_separator(lines)
     head = delimited.split_all(lines, separator)
-    if any(
-        fnmatch(path.name, pattern) or path.match(pattern) for pattern in settings.transposed
-    ) or _lies_on_its_side(head):
+    transposed = any(fnmatch(path.name, pattern) or path.match(pattern) for pattern in settings.transposed)
+    if transposed or _lies_on_its_side(head):
         if path.stat().st_size > _MOST_TRANSPOSED:
             raise UserError(f"a table with a row for each tag can have at most {_MOST_TRANSPOSED >> 20} MB")
         rows = [delimited.split(line, separator) for line in text.head(None) if line.strip()]
@@ -111,19 +110,13 @@ def _workbook_table(path: Path, settings: FileSettings, find: FindHeader) -> Tab
     def chunks() -> Iterator[Chunk]:
         rows, done = islice(sheet.iter_rows(), header.start, None), header.start
         while batch := list(islice(rows, max(1, CHUNK_CELLS // sheet.width))):
-            columns = map(_column, header.names, zip(*batch, strict=True))
-            yield Chunk(
-                pl.DataFrame(list(columns)), np.arange(len(batch)) + done + 1, min(1, done / sheet.height)
-            )
+            frame = pl.DataFrame(list(map(_column, header.names, zip(*batch, strict=True))))
+            yield Chunk(frame, np.arange(len(batch)) + done + 1, min(1, done / sheet.height))
             done += len(batch)
 
-    others = (
-        f" (the largest of {len(book.sheet_names)}: --sheet)"
-        if len(book.sheet_names) > 1 and not settings.sheet
-        else ""
-    )
-    note = f"workbook, sheet {sheet.name!r}{others}, {delimited.describe(header)}"
-    return Table(path, chunks, [note])
+    count = len(book.sheet_names)
+    others = f" (the largest of {count}: --sheet)" if count > 1 and not settings.sheet else ""
+    return Table(path, chunks, [f"workbook, sheet {sheet.name!r}{others}, {delimited.describe(header)}"])
 
 
 def _column(name: str, cells: tuple[object, ...]) -> pl.Series:

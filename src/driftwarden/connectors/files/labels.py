@@ -53,28 +53,21 @@ def read_labels(path: Path, settings: FileSettings) -> list[Label | Reject]:
         if not frames:
             return [*rejects]
         frame, lines = pl.concat(frames, how="diagonal"), np.concatenate([chunk.lines for chunk in chunks])
-        found = _labels(path, frame, lines, wanted, settings)
-        return [*rejects, *found]
+        return [*rejects, *_labels(path, frame, lines, wanted, settings)]
 
 
 def _find_header(rows: Rows, wanted: list[str]) -> Header:
     for line, row in enumerate(rows):
         cells = [names.clean(cell) for cell in row]
-        others = names.find(cells, [*names.ASSET, *_MORE_ASSET, *_FILE, *_ID]) or any(
-            _time_columns(cells).values()
-        )
-        if others and names.find(filter(None, cells), wanted):
+        keyed = names.find(cells, [*names.ASSET, *_MORE_ASSET, *_FILE, *_ID])
+        if (keyed or any(_time_columns(cells).values())) and names.find(filter(None, cells), wanted):
             return Header(distinct_names(cells, len(cells)), line, line + 1, len(cells), ragged=True)
     raise UserError("a label file needs a header with `label`, and with `asset` or `start` and `end`")
 
 
 def _time_columns(columns: list[str]) -> dict[str, list[str]]:
-    return {
-        role: [
-            name for name in columns if pattern.match(names.key(name)) and not names.key(name).endswith("by")
-        ]
-        for role, pattern in _TIMES.items()
-    }
+    keys = [(name, names.key(name)) for name in columns if not names.key(name).endswith("by")]
+    return {role: [name for name, key in keys if pattern.match(key)] for role, pattern in _TIMES.items()}
 
 
 def _times(frame: pl.DataFrame, settings: FileSettings) -> tuple[np.ndarray, np.ndarray]:
@@ -106,9 +99,8 @@ def _times(frame: pl.DataFrame, settings: FileSettings) -> tuple[np.ndarray, np.
     written = cells.is_not_null().to_numpy()
     times = np.full(len(cells), NO_TIME)
     if written.any():
-        bare_end = (np.arange(len(cells)) // frame.height == 1) & ~cells.str.contains(":").fill_null(
-            True
-        ).to_numpy()
+        is_end = np.arange(len(cells)) // frame.height == 1
+        bare_end = is_end & ~cells.str.contains(":").fill_null(True).to_numpy()
         stacked = cells.drop_nulls().to_frame()
         clock = Clock(["time"], stacked, (), settings)
         times[written] = clock.read(stacked, np.arange(stacked.height), bare_end[written])
@@ -141,7 +133,7 @@ def _labels(
         raise UserError(f"there is no `label`, only {', '.join(frame.columns[:20])}")
     classes, assets = names.Classes(columns[0]), _assets(frame, settings)
     rows_of, ids, cells = Counter(assets), _cells(frame, _ID), _cells(frame, wanted)
-    marks = [_cells(frame, [name]) for name in _WITHDRAWN]
+    marks = [(words, _cells(frame, [name])) for name, words in _WITHDRAWN.items()]
     times, written = _times(frame, settings)
     lost, has_times, seen = written & (times == NO_TIME), written[:2].any(), set()
     for row, asset in enumerate(assets):
@@ -150,9 +142,7 @@ def _labels(
             continue
         start, end, reported = (None if time == NO_TIME else int(time) for time in times[:, row])
         id, label = ids[row] or label_id(asset, start, end), classes(cells[row])
-        withdrawn = any(
-            words.fullmatch(own[row]) for words, own in zip(_WITHDRAWN.values(), marks, strict=True)
-        )
+        withdrawn = any(words.fullmatch(own[row]) for words, own in marks)
         withdrawn = withdrawn or label.lower() == "withdrawn" or (not label and (asset, id) in seen)
         if lost[:, row].any():
             problem = f"the {list(_TIMES)[lost[:, row].argmax()]} time cannot be read"

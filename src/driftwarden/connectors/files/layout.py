@@ -41,12 +41,9 @@ class Layout:
         return [*filter(None, [self.asset]), *self.dividers, *self.tag]
 
 
-def find_layout(first: pl.DataFrame, settings: FileSettings) -> Layout:
+class LayoutFinder:
     """By the settings, then by the columns' names, then by what they hold in the first chunk."""
-    return _Finder(first, settings).find()
 
-
-class _Finder:
     def __init__(self, first: pl.DataFrame, settings: FileSettings) -> None:
         self.first, self.settings, self.layout = first, settings, Layout()
         self.sample = spread(first, 100)
@@ -137,9 +134,8 @@ class _Finder:
         return cells.str.contains(r"^\d+[A-Za-z]$").all()  # 1A and 1B are not amperes and bytes
 
     def find_long_by_names(self, tag: list[str], value: list[str]) -> None:
-        tags = tag or list(
-            filter(self.identifies, self.named(names.TAG, "text") + self.named(names.TAG, "number"))
-        )
+        named = self.named(names.TAG, "text") + self.named(names.TAG, "number")
+        tags = tag or list(filter(self.identifies, named))
         values = value or self.named(names.VALUE, "number", "text") or self.named(names.VALUE)
         known = {*tags, *values, *self.named(names.QUALITY)}
         others = [name for name in self.free("number") if name not in known]

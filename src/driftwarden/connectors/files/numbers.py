@@ -96,10 +96,8 @@ class Numbers:
 
     def _learn_marks(self, cells: pl.Series, columns: np.ndarray, names: list[str]) -> None:
         marked = cells.str.contains_any([".", ","]).fill_null(False)
-        text, columns = (
-            _normalised(cells.filter(marked)).str.replace(WITH_UNIT, "${1}"),
-            columns[marked.to_numpy()],
-        )
+        text = _normalised(cells.filter(marked)).str.replace(WITH_UNIT, "${1}")
+        columns = columns[marked.to_numpy()]
         point, comma = (text.str.contains(written_with(mark)).to_numpy() for mark in ".,")
         self._points.update(names[at] for at in columns[point & ~comma])
         self._commas.update(names[at] for at in columns[comma & ~point])
@@ -132,9 +130,8 @@ class Numbers:
                     )
             by_comma = np.array([self._mark_of(name) == "," for name in names])[columns]
             numbers = np.where((by_comma & ~np.isnan(comma)) | np.isnan(point), comma, point)
-            read = ~np.isnan(numbers) & (
-                (units == "") | (units == self._own_units(units, columns, names, counts))
-            )
+            own_units = self._own_units(units, columns, names, counts)
+            read = ~np.isnan(numbers) & ((units == "") | (units == own_units))
             values[read], unknown[read] = numbers[read], False
         return values, unknown, digits
 
@@ -155,9 +152,8 @@ class Numbers:
 
 
 def _parsed(text: pl.Series, mark: str) -> np.ndarray:
-    digits = text.str.replace_all("[,' ]" if mark == "." else "[.' ]", "").str.replace_many(
-        [",", "d", "D"], [".", "e", "e"]
-    )
+    digits = text.str.replace_all("[,' ]" if mark == "." else "[.' ]", "")
+    digits = digits.str.replace_many([",", "d", "D"], [".", "e", "e"])
     digits = digits.zip_with(text.str.contains(written_with(mark)), text.str.replace(r"[.,]", "?"))
     return digits.cast(pl.Float64, strict=False).to_numpy()
 

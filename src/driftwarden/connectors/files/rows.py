@@ -10,7 +10,7 @@ import polars as pl
 from driftwarden.connectors.files import names
 from driftwarden.connectors.files.clock import Clock
 from driftwarden.connectors.files.dates import NO_TIME
-from driftwarden.connectors.files.layout import find_layout
+from driftwarden.connectors.files.layout import LayoutFinder
 from driftwarden.connectors.files.numbers import Numbers
 from driftwarden.connectors.files.quality import Quality
 from driftwarden.connectors.files.settings import FileSettings
@@ -32,7 +32,7 @@ class RowReader:
 
     def __init__(self, table: Table, first: pl.DataFrame, settings: FileSettings) -> None:
         self._path, self._zone = table.path, settings.zone
-        self.layout = layout = find_layout(first, settings)
+        self.layout = layout = LayoutFinder(first, settings).find()
         self.numbers = Numbers(settings.decimal)
         self.series, self.labels = Codes(), Codes()
         self.used = np.zeros(0, bool)  # of each series: it has rows
@@ -95,9 +95,8 @@ class RowReader:
             raise UserError(f"{' and '.join(layout.keys)} name more than {_MOST_SERIES:,} assets or tags")
         new = self.series.cells[len(self._standing) :]
         for cells in new:
-            nameless = (layout.asset and not names.clean(cells[0])) or (
-                layout.tag and not names.clean(cells[-1])
-            )
+            no_asset = layout.asset and not names.clean(cells[0])
+            nameless = no_asset or (layout.tag and not names.clean(cells[-1]))
             marker = layout.tag and cells[-1].startswith("$RT_")  # WinCC's notes of starts and stops
             self._standing.append(_LOGGERS_OWN if marker else _NAMELESS if nameless else _NAMED)
         if new:
@@ -127,9 +126,8 @@ class RowReader:
             for column, worded in zip(cells.get_columns(), words, strict=True):
                 self.prose[column.name] += worded
                 self.columns[column.name] += column.count() - worded
-            damaged = damaged[
-                np.array([count > self.prose[name] for name, count in self.columns.items()])[damaged[:, 1]]
-            ]
+            numeric = np.array([count > self.prose[name] for name, count in self.columns.items()])
+            damaged = damaged[numeric[damaged[:, 1]]]
         for row, at in damaged.tolist():
             reason = (
                 f"{cells.columns[at]!r} is not a number here, and counts as bad; the rest of the line is used"

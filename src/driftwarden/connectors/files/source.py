@@ -86,9 +86,8 @@ class Source:
         self._classes = np.array([classes(cell) for (cell,) in reader.labels.cells], object)
         left_out = layout.taken | {key: "the same in all rows" for key in layout.keys if key not in naming}
         if layout.tag:
-            left_out |= {
-                cells[series][by_tag[-1]]: "text" for series in np.flatnonzero(reader.used & ~self._kept)
-            }
+            worded = np.flatnonzero(reader.used & ~self._kept)
+            left_out |= {cells[series][by_tag[-1]]: "text" for series in worded}
         else:
             left_out |= self._choose_tags()
         if not self.assets:
@@ -105,10 +104,8 @@ class Source:
         if not any(counts[name] for name in tags):
             raise UserError(f"no column holds numbers: found {', '.join(list(counts)[:20])}")
         self._places = np.flatnonzero(np.isin(list(counts), tags))
-        self._tags = [
-            name.removeprefix(VALUE_PREFIX) if name.removeprefix(VALUE_PREFIX) not in tags else name
-            for name in tags
-        ]
+        bare = {name: name.removeprefix(VALUE_PREFIX) for name in tags}
+        self._tags = [name if short in bare else short for name, short in bare.items()]
         if self._settings.asset and len(tags) == 1 and names.is_generic(tags[0]):  # one file for each tag
             self._tags = names.asset_names([self.path])
         return text
@@ -128,9 +125,8 @@ class Source:
             *([f"labels from {layout.label!r}"] if layout.label else []),
         ]
         for why in dict.fromkeys(filter(None, left_out.values())):
-            self.notes.append(
-                f"left out ({why}): {', '.join(repr(name) for name in left_out if left_out[name] == why)}"
-            )
+            columns = ", ".join(repr(name) for name in left_out if left_out[name] == why)
+            self.notes.append(f"left out ({why}): {columns}")
 
     def samples(self, pieces: list[Block]) -> Iterator[Samples]:
         """One `Samples` for each asset in these rows, in time order."""
@@ -148,9 +144,8 @@ class Source:
             order = by_asset if order is None else order[by_asset]
         for asset, end, count in zip(self.assets, np.cumsum(counts), counts, strict=False):
             if count:
-                yield self._samples_of(
-                    asset, block if order is None else block.rows(order[end - count : end])
-                )
+                own = block if order is None else block.rows(order[end - count : end])
+                yield self._samples_of(asset, own)
 
     def _tag_columns(self, values: np.ndarray) -> np.ndarray:
         width = len(self._reader.columns)

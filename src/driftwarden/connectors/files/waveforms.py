@@ -95,11 +95,8 @@ def _mat(path: Path, given_rate: float | None) -> Signals:
             signals = [value] if value.ndim == 1 else value.T if value.shape[0] > value.shape[1] else value
             for number, signal in enumerate(signals, 1):
                 if np.all(signal[1:] > signal[:-1]):  # a time axis, or a count of samples
-                    rates += (
-                        [(len(signal) - 1) / float(signal[-1] - signal[0])]
-                        if signal[1] - signal[0] < 1
-                        else []
-                    )
+                    if signal[1] - signal[0] < 1:
+                        rates.append((len(signal) - 1) / float(signal[-1] - signal[0]))
                 else:
                     channels[name if value.ndim == 1 else f"{name}_{number}"] = signal
     if not channels:
