@@ -12,7 +12,7 @@ from driftwarden.models.kernn import predictor
 from driftwarden.models.kernn.calibration import HeldOut, calibrate, rank
 from driftwarden.models.kernn.metric import class_moments
 from driftwarden.models.kernn.sampling import in_time_order
-from driftwarden.models.kernn.shapes import learn_shapes, misfits
+from driftwarden.models.kernn.shapes import learn_shapes, misfit
 from tests.models.kernn.plant import blobs, rates, recording, run, stack
 
 
@@ -108,8 +108,9 @@ def test_misfit_is_the_mahalanobis_distance_and_skips_missing_features():
     shapes = learn_shapes(class_moments(rows, labels, 1), labels, None, 6)
     gaps, scatter = new - rows.mean(axis=0), np.cov(rows.T, bias=True) + np.diag(shapes.scales[0] ** -2)
     squares = (gaps @ np.linalg.inv(scatter) * gaps).mean(axis=1)
-    np.testing.assert_allclose(misfits(new, shapes)[:, 0], np.sqrt(squares), rtol=1e-3)
-    assert misfits(np.nan * new[:1], shapes) == 0
+    scratch = np.empty(6, np.float32)
+    np.testing.assert_allclose([misfit(row, shapes, 0, scratch) for row in new], np.sqrt(squares), rtol=1e-3)
+    assert misfit(np.nan * new[0], shapes, 0, scratch) == 0
 
 
 def test_an_unknown_fault_does_not_hide_in_a_class_that_swings_widely():

@@ -90,9 +90,8 @@ class CDMPClassifier:
         """Rows learned; the trees' warnings, drifts and recalls from the pool so far; trees pooled now."""
         head, trees = self._forest.head[0], self._forest.trees
         pooled = int(np.count_nonzero(trees["n_nodes"])) - len(self._forest.seats)
-        return {name: int(head[name]) for name in ("rows", "warnings", "drifts", "recalls")} | {
-            "pooled": pooled
-        }
+        counts = {name: int(head[name]) for name in ("rows", "warnings", "drifts", "recalls")}
+        return counts | {"pooled": pooled}
 
     def predict_learn(self, X: Any, y: Any, tags: Sequence[Hashable] | None = None) -> np.ndarray:
         """Predicts each row, then learns it. A row whose label is None or NaN is only predicted.
@@ -128,9 +127,8 @@ class CDMPClassifier:
         return self._classes[code] if self._classes else None
 
     def predict_proba_one(self, x: Mapping[Hashable, Any]) -> dict[Any, float]:
-        return dict(
-            zip(self._classes, self.predict_proba([list(x.values())], tuple(x))[0].tolist(), strict=True)
-        )
+        [probabilities] = self.predict_proba([list(x.values())], tuple(x)).tolist()
+        return dict(zip(self._classes, probabilities, strict=True))
 
     def freeze(self) -> Judge:
         """The voting trees as they are now."""

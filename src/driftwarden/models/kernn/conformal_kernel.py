@@ -65,9 +65,8 @@ def optimise(points: np.ndarray, labels: np.ndarray, gamma0: float, gamma1: floa
                 best, best_j = weights, j[pair]
             gradient = apart[pair] - j[pair] * together[pair]
             direction = inverse @ gradient
-            weights = weights + _RATE * (1 - step / _STEPS) * direction / np.sqrt(
-                gradient @ direction + 1e-60
-            )
+            length = np.sqrt(gradient @ direction + 1e-60)
+            weights = weights + _RATE * (1 - step / _STEPS) * direction / length
             weights /= np.sqrt(weights @ gram @ weights)
     return Kernel(np.ascontiguousarray(anchors.T), best.astype(np.float32), gamma0, gamma1)
 
@@ -139,13 +138,9 @@ def factor(point: np.ndarray, shape: Kernel, scratch: np.ndarray) -> np.float32:
     return max(total, np.float32(_LEAST_FACTOR))
 
 
-@kernel(_nrt=False)
-def _factors(points: np.ndarray, shape: Kernel, scratch: np.ndarray, out: np.ndarray) -> None:
+@kernel
+def factors(points: np.ndarray, shape: Kernel) -> np.ndarray:
+    out, scratch = np.empty(len(points), np.float32), np.empty(len(shape.weights), np.float32)
     for row in range(len(points)):
         out[row] = factor(points[row], shape, scratch)
-
-
-def factors(points: np.ndarray, shape: Kernel) -> np.ndarray:
-    out = np.empty(len(points), np.float32)
-    _factors(points, shape, np.empty_like(shape.weights), out)
     return out

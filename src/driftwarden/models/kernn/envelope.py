@@ -55,15 +55,11 @@ def strangeness(row: np.ndarray, envelope: Envelope, label: int) -> float:
     return np.sqrt(np.sqrt(np.sqrt(total / len(row))))
 
 
-@kernel(_nrt=False)
-def _strangeness_rows(rows: np.ndarray, envelope: Envelope, labels: np.ndarray, out: np.ndarray) -> None:
-    for row in range(len(rows)):
-        out[row] = strangeness(rows[row], envelope, labels[row])
-
-
+@kernel
 def own_strangeness(rows: np.ndarray, envelope: Envelope, labels: np.ndarray) -> np.ndarray:
     out = np.empty(len(rows))
-    _strangeness_rows(rows, envelope, labels, out)
+    for row in range(len(rows)):
+        out[row] = strangeness(rows[row], envelope, labels[row])
     return out
 
 

@@ -41,9 +41,7 @@ class Examples:
     _starts: np.ndarray = field(init=False)
 
     def __post_init__(self) -> None:
-        self._counts = np.array([_count(chunk) for chunk in self.chunks], np.int64).reshape(
-            -1, MAX_CLASSES + 1
-        )
+        self._counts = np.array(list(map(_count, self.chunks)), np.int64).reshape(-1, MAX_CLASSES + 1)
         self._starts = np.array([chunk.times[0] for chunk in self.chunks], np.int64)
 
     def fit_into(self, tags: int, classes: int) -> bool:

@@ -41,9 +41,8 @@ def class_moments(features: np.ndarray, labels: np.ndarray, classes: int) -> Mom
         block = features[labels == label]
         known = ~np.isnan(block)
         found = known.sum(axis=0)
-        np.divide(
-            np.where(known, block, 0).sum(axis=0, dtype=np.float64), found, out=means[label], where=found > 0
-        )
+        sums = np.where(known, block, 0).sum(axis=0, dtype=np.float64)
+        np.divide(sums, found, out=means[label], where=found > 0)
         squares = np.where(known, block - means[label].astype(np.float32), 0) ** 2
         np.divide(squares.sum(axis=0, dtype=np.float64), found, out=variances[label], where=found > 1)
     absent = np.isnan(means)
@@ -92,9 +91,8 @@ def discriminant(
     projection = np.zeros((directions.shape[1], len(moments.typical)), np.float32)
     projection[:, used] = directions.T / scale
     centre = moments.means[present].mean(axis=0) if healthy is None else moments.means[healthy]
-    return Metric(
-        projection, (projection @ centre).astype(np.float32), np.inf if healthy is None else _RADIUS
-    )
+    radius = np.inf if healthy is None else _RADIUS
+    return Metric(projection, (projection @ centre).astype(np.float32), radius)
 
 
 def _screen(moments: Moments, present: np.ndarray) -> np.ndarray:
@@ -187,13 +185,9 @@ def embed(row: np.ndarray, metric: Metric, point: np.ndarray) -> None:
             point[axis] *= shrink
 
 
-@kernel(_nrt=False)
-def _embed_rows(rows: np.ndarray, metric: Metric, points: np.ndarray) -> None:
-    for row in range(len(rows)):
-        embed(rows[row], metric, points[row])
-
-
+@kernel
 def embed_rows(rows: np.ndarray, metric: Metric) -> np.ndarray:
     points = np.empty((len(rows), len(metric.origin)), np.float32)
-    _embed_rows(rows, metric, points)
+    for row in range(len(rows)):
+        embed(rows[row], metric, points[row])
     return points

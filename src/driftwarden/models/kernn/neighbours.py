@@ -29,9 +29,7 @@ class Bag(NamedTuple):
 
     points: Annotated[np.ndarray, Array(np.float32, None, "rows")]  # dimensions x rows
     factors: Annotated[np.ndarray, Array(np.float32, "rows")]  # `q` of each row
-    starts: Annotated[
-        np.ndarray, Array(np.int64, None)
-    ]  # each class's first row, and then the number of rows
+    starts: Annotated[np.ndarray, Array(np.int64, None)]  # each class's first row, and then the total
     shape: Kernel
     k: int
     blur: float  # added to both sides of the ratio: distances far below it count for little
@@ -174,9 +172,8 @@ class Recipe(NamedTuple):
 
     def bag(self, points: np.ndarray, labels: np.ndarray, classes: int) -> Bag:
         shape = self.kernel(points, labels)
-        return make_bag(
-            points, labels, classes, shape, self.k, self.blur * math.sqrt(2 * shape.gamma0), self.radius
-        )
+        blur = self.blur * math.sqrt(2 * shape.gamma0)
+        return make_bag(points, labels, classes, shape, self.k, blur, self.radius)
 
 
 class Trial(NamedTuple):

@@ -101,9 +101,8 @@ class CPKerNN:
             raise UserError("this model was fitted with `runs`, so `learn` needs them too")
         else:
             for name, group in _groups(runs, len(rows)).items():
-                self._examples.add_run(
-                    Run(rows[group], labels[group]), _KEPT_ROWS, follows=name == self._open_run
-                )
+                run = Run(rows[group], labels[group])
+                self._examples.add_run(run, _KEPT_ROWS, follows=name == self._open_run)
                 self._open_run = name
             self._fresh += np.bincount(labels, minlength=MAX_CLASSES)
             if (self._fresh > _GROWTH / (1 + _GROWTH) * self._examples.counts).any():
@@ -138,9 +137,8 @@ class CPKerNN:
     def lacking(self, confidence: float = 0.95) -> dict[Any, int]:
         """The classes that are uncalibrated at this confidence, each with how many more rows it needs."""
         self._require_fit()
-        return shortfall(
-            self.classes_.tolist(), (self._exact or self._in_time(True)).held_out_rows, confidence
-        )
+        model = self._exact or self._in_time(True)
+        return shortfall(self.classes_.tolist(), model.held_out_rows, confidence)
 
     def stream(self) -> "Stream":
         """One run, to be given in batches of any size. It keeps the model as it is now."""

@@ -70,17 +70,3 @@ def misfit(row: np.ndarray, shapes: Shapes, label: int, rest: np.ndarray) -> flo
     for feature in range(len(rest)):
         total += rest[feature] * rest[feature] if tail[feature] == tail[feature] else zero
     return np.sqrt(total / len(rest))
-
-
-def misfits(rows: np.ndarray, shapes: Shapes) -> np.ndarray:
-    """`misfit` of each row to each class."""
-    out = np.empty((len(rows), len(shapes.limits)))
-    _misfit_rows(rows, shapes, np.empty_like(shapes.centres[0]), out)
-    return out
-
-
-@kernel(_nrt=False)
-def _misfit_rows(rows: np.ndarray, shapes: Shapes, rest: np.ndarray, out: np.ndarray) -> None:
-    for row in range(len(rows)):
-        for label in range(out.shape[1]):
-            out[row, label] = misfit(rows[row], shapes, label, rest)

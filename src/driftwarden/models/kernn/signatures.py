@@ -29,27 +29,21 @@ class Signatures(NamedTuple):
     faint: float  # a disturbance up to this has no signature to speak of
 
 
-def no_signatures(classes: int, count: int) -> Signatures:
-    patterns = np.zeros((classes, PHASES, count), np.float32)
-    centre, scale = np.zeros((2, count), np.float32)
-    return Signatures(centre, scale, patterns, np.zeros(classes), np.inf)
-
-
 def learn_signatures(moments: Moments, labels: np.ndarray, healthy: int | None, count: int) -> Signatures:
     """Of the last `count` features, and with no limits yet. Each class's rows are in time order."""
-    signatures = no_signatures(len(moments.counts), count)
+    classes, (centre, scale) = len(moments.counts), np.zeros((2, count), np.float32)
+    patterns = np.zeros((classes, PHASES, count), np.float32)
+    signatures = Signatures(centre, scale, patterns, np.zeros(classes), np.inf)
     if healthy is None:
         return signatures
     variances = moments.variances[healthy, -count:]
-    signatures.centre[:] = moments.means[healthy, -count:]
-    signatures.scale[:] = ((variances + np.median(variances)) / 2 + 1e-4) ** -0.5
+    centre[:] = moments.means[healthy, -count:]
+    scale[:] = ((variances + np.median(variances)) / 2 + 1e-4) ** -0.5
     disturbed = _disturbances(moments.filled, signatures)
     for label in np.unique(labels):
         rows = disturbed[labels == label]
-        patterns = np.array([part.mean(axis=0) for part in np.array_split(rows, min(PHASES, len(rows)))])
-        signatures.patterns[label, : len(patterns)] = patterns / (
-            np.linalg.norm(patterns, axis=1, keepdims=True) + 1e-9
-        )
+        phases = np.array([part.mean(axis=0) for part in np.array_split(rows, min(PHASES, len(rows)))])
+        patterns[label, : len(phases)] = phases / (np.linalg.norm(phases, axis=1, keepdims=True) + 1e-9)
     healthy_sizes = np.linalg.norm(disturbed[labels == healthy], axis=1)
     return signatures._replace(faint=_DISTINCT * float(np.quantile(healthy_sizes, 0.75)) + 1)
 
@@ -60,24 +54,12 @@ def with_least(signatures: Signatures, unlikeness: np.ndarray, exempt: np.ndarra
     return signatures._replace(least=least)
 
 
+@kernel
 def _disturbances(rows: np.ndarray, signatures: Signatures) -> np.ndarray:
     out = np.empty((len(rows), len(signatures.centre)), np.float32)
-    _disturb_rows(rows, signatures, out)
-    return out
-
-
-def likenesses(rows: np.ndarray, signatures: Signatures) -> np.ndarray:
-    """`likeness` of each row to each class."""
-    disturbed = _disturbances(rows, signatures)
-    sizes = np.linalg.norm(disturbed, axis=1, keepdims=True)
-    products = (signatures.patterns @ disturbed.T).max(axis=1).T
-    return np.where(sizes > signatures.faint, np.maximum(products, _SOME) / np.maximum(sizes, 1), 1)
-
-
-@kernel(_nrt=False)
-def _disturb_rows(rows: np.ndarray, signatures: Signatures, out: np.ndarray) -> None:
     for row in range(len(rows)):
         disturbance(rows[row], signatures, out[row])
+    return out
 
 
 @kernel(fastmath={"reassoc", "contract"}, _nrt=False)

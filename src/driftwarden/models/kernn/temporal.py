@@ -1,6 +1,7 @@
 """CP-KerNN for rows in time order: the fitted model and its p-values. `training` fits it."""
 
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -38,9 +39,8 @@ class TemporalModel:
         return np.diff(self.calibration.starts)[:-1] - 1
 
     def held_out_scores(self, label: int) -> np.ndarray:
-        return self.calibration.scores[
-            self.calibration.starts[label] : self.calibration.starts[label + 1] - 1
-        ]
+        start, end = self.calibration.starts[label : label + 2]
+        return self.calibration.scores[start : end - 1]
 
     def check(self) -> None:
         classes, width, signals = len(self.calibration.nearness), self.features.width, 2 * self.features.tags
@@ -57,11 +57,11 @@ class Reader:
     """Gives the p-values of one stream's rows."""
 
     def __init__(self, model: TemporalModel, per_class: bool, trail: Trail | None = None) -> None:
-        self.model, self.per_class = model, per_class
-        self.trail = trail or model.features.new_trail()
-        self._room = make_room(model.metric, model.bag)
-        self._scratch = np.empty((2, len(model.signatures.centre)), np.float32)
-        self._excess = np.empty_like(model.envelope.limits)
+        self.model, self.trail = model, trail or model.features.new_trail()
+        fitted = model.envelope, model.signatures, model.shapes, model.metric, model.bag, model.calibration
+        scratch = np.empty((2, len(model.signatures.centre)), np.float32)
+        room = make_room(model.metric, model.bag), scratch, np.empty_like(model.envelope.limits)
+        self._predict = partial(_predict, *fitted, per_class, *room)
 
     def read(self, values: np.ndarray, follows: bool) -> tuple[np.ndarray, np.ndarray]:
         """P-values and scores, each rows x classes. `follows` says that no gap comes before the first row."""
@@ -69,27 +69,12 @@ class Reader:
         out = np.empty((2, len(values), len(model.envelope.limits)))
         for start in range(0, len(values), _CHUNK):
             rows = model.features.transform(values[start : start + _CHUNK], self.trail, follows or start > 0)
-            _predict(
-                rows,
-                model.envelope,
-                model.signatures,
-                model.shapes,
-                model.metric,
-                model.bag,
-                model.calibration,
-                self.per_class,
-                self._room,
-                self._scratch,
-                self._excess,
-                out,
-                start,
-            )
+            self._predict(rows, out, start)
         return out[0], out[1]
 
 
 @kernel(_nrt=False)
 def _predict(
-    rows: np.ndarray,
     envelope: Envelope,
     signatures: Signatures,
     shapes: Shapes,
@@ -100,6 +85,7 @@ def _predict(
     room: Room,
     scratch: np.ndarray,
     excess: np.ndarray,
+    rows: np.ndarray,
     out: np.ndarray,
     offset: int,
 ) -> None:

@@ -12,21 +12,21 @@ import numpy as np
 
 from driftwarden.models.features import fit_features
 from driftwarden.models.healthy import slow_variance
+from driftwarden.models.jit import kernel
 from driftwarden.models.kernn.calibration import DISTINCT, HeldOut, calibrate, nearness_to_health
-from driftwarden.models.kernn.envelope import (
-    Envelope,
-    fill_rows,
-    limited,
-    outline,
-    own_strangeness,
-    quantiles,
-)
+from driftwarden.models.kernn.envelope import Envelope, fill_rows, limited, outline, quantiles, strangeness
 from driftwarden.models.kernn.metric import Metric, class_moments, discriminant, embed_rows, standardised
 from driftwarden.models.kernn.neighbours import Trial, choose, ratios
 from driftwarden.models.kernn.parts import EVERYTHING, Parts
 from driftwarden.models.kernn.sampling import fair_cap, spread, thin, time_folds
-from driftwarden.models.kernn.shapes import Shapes, learn_shapes, misfits, with_limits
-from driftwarden.models.kernn.signatures import Signatures, learn_signatures, likenesses, with_least
+from driftwarden.models.kernn.shapes import Shapes, learn_shapes, misfit, with_limits
+from driftwarden.models.kernn.signatures import (
+    Signatures,
+    disturbance,
+    learn_signatures,
+    likeness,
+    with_least,
+)
 from driftwarden.models.kernn.temporal import TemporalModel
 
 Progress = Callable[[float], None]
@@ -91,47 +91,35 @@ def fit_temporal(
     progress(0.15)
 
     def learn(train: np.ndarray) -> _Fit:
-        moments = class_moments(rows[train], labels[train], classes)
-        well = labels[train] == healthy
+        own = labels[train]
+        moments, well = class_moments(rows[train], own, classes), own == healthy
         wander = _wander(moments.filled[well], run_ids[train][well]) if well.any() else 0.0
-        shapes = learn_shapes(moments, labels[train], healthy, 2 * features.tags)
-        metric = (
-            discriminant(moments, labels[train], healthy, wander) if parts.metric else standardised(moments)
-        )
-        signatures = learn_signatures(moments, labels[train], healthy, 2 * features.tags)
-        kept = spread(labels[train], max(fair_cap(moments.counts, _BAG_ROWS), _BAG_ROWS_PER_CLASS))
+        shapes = learn_shapes(moments, own, healthy, 2 * features.tags)
+        metric = discriminant(moments, own, healthy, wander) if parts.metric else standardised(moments)
+        signatures = learn_signatures(moments, own, healthy, 2 * features.tags)
+        kept = spread(own, max(fair_cap(moments.counts, _BAG_ROWS), _BAG_ROWS_PER_CLASS))
         points = embed_rows(moments.filled[kept], metric)
-        return _Fit(
-            outline(moments, healthy, wander), signatures, shapes, metric, points, labels[train][kept]
-        )
+        return _Fit(outline(moments, healthy, wander), signatures, shapes, metric, points, own[kept])
 
     trials, oddities = [], []
     for train, held in time_folds(labels, run_ids, positions):
         fit = learn(train)
         filled = fill_rows(rows[held], fit.envelope, labels[held])
         trials.append(Trial(fit.points, fit.labels, embed_rows(filled, fit.metric), labels[held]))
-        oddities.append(_oddity(filled, fit))
+        oddities.append(_oddity(filled, fit.envelope, fit.signatures, fit.shapes))
         progress(0.15 + 0.12 * len(trials))
     final = learn(np.ones(len(labels), bool))
-    recipe = choose(
-        [trial.thinned(400) for trial in trials],
-        classes,
-        (parts.k or _K,),
-        parts.gammas,
-        _BLUR,
-        final.metric.radius,
-    )
+    thinned = [trial.thinned(400) for trial in trials]
+    recipe = choose(thinned, classes, (parts.k or _K,), parts.gammas, _BLUR, final.metric.radius)
     progress(0.85)
 
-    held_labels = np.concatenate([labels[:0], *(trial.held_labels for trial in trials)])
+    held_labels = [trial.held_labels for trial in trials]
     folds = [ratios(trial.held_points, recipe.bag(trial.points, trial.labels, classes)) for trial in trials]
     scores = np.vstack([np.empty((0, classes)), *folds])
-    most_strange, most_unlike, most_unfit = _reach(
-        oddities, [trial.held_labels for trial in trials], several_runs
-    )
+    most_strange, most_unlike, most_unfit = _reach(oddities, held_labels, several_runs)
     strange, unlike, unfit = np.concatenate([np.empty((3, 0, classes)), *oddities], axis=1)
     envelope, is_healthy = limited(final.envelope, most_strange), np.arange(classes) == healthy
-    held_out = HeldOut(held_labels, scores, strange / envelope.limits)
+    held_out = HeldOut(np.concatenate([labels[:0], *held_labels]), scores, strange / envelope.limits)
     nearness = nearness_to_health(
         held_out, fill_rows(rows, envelope, labels), labels, several_runs, healthy, features.timeless
     )
@@ -160,15 +148,18 @@ def _shared_tags(runs: Sequence[Run], classes: int) -> np.ndarray:
     return 2 * present.sum(axis=0) > classes
 
 
-def _oddity(rows: np.ndarray, fit: _Fit) -> np.ndarray:
+@kernel
+def _oddity(rows: np.ndarray, envelope: Envelope, signatures: Signatures, shapes: Shapes) -> np.ndarray:
     """Strangeness, unlikeness and misfit, each rows x classes."""
-    each = [
-        own_strangeness(rows, fit.envelope, np.full(len(rows), label))
-        for label in range(len(fit.envelope.limits))
-    ]
-    return np.array(
-        [np.column_stack(each), 1 - likenesses(rows, fit.signatures).astype(float), misfits(rows, fit.shapes)]
-    )
+    out = np.empty((3, len(rows), len(envelope.limits)))
+    scratch = np.empty((2, len(signatures.centre)), np.float32)
+    for row in range(len(rows)):
+        size = disturbance(rows[row], signatures, scratch[0])
+        for label in range(out.shape[2]):
+            out[0, row, label] = strangeness(rows[row], envelope, label)
+            out[1, row, label] = 1 - likeness(scratch[0], size, signatures, label)
+            out[2, row, label] = misfit(rows[row], shapes, label, scratch[1])
+    return out
 
 
 def _reach(oddities: list[np.ndarray], labels: list[np.ndarray], several_runs: np.ndarray) -> np.ndarray:
@@ -181,13 +172,9 @@ def _reach(oddities: list[np.ndarray], labels: list[np.ndarray], several_runs: n
     classes = len(several_runs)
     out = np.full((3, classes), np.nan)
     for kind in range(3):
-        folds = np.reshape(
-            [
-                quantiles(odd[kind, np.arange(len(own)), own], own, classes, 0.95)
-                for odd, own in zip(oddities, labels, strict=True)
-            ],
-            (-1, classes),
-        )
+        folds = np.full((len(labels), classes), np.nan)
+        for fold, own in enumerate(labels):
+            folds[fold] = quantiles(oddities[fold][kind, np.arange(len(own)), own], own, classes, 0.95)
         for label in np.flatnonzero(~np.isnan(folds).all(axis=0)):
             out[kind, label] = (np.nanmax if several_runs[label] else np.nanmedian)(folds[:, label])
         if len(between := out[kind, several_runs & ~np.isnan(out[kind])]):

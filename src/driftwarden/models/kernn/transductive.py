@@ -60,11 +60,8 @@ class TransductiveModel:
         envelope, metric, filled, kept = learn(~held)
         seen = quantiles(own_strangeness(filled[held], envelope, labels[held]), labels[held], classes, 0.99)
         points = embed_rows(filled, metric)
-        trials = (
-            [Trial(points[kept], labels[kept], points[held], labels[held]).thinned(1000)]
-            if held.any()
-            else []
-        )
+        trial = Trial(points[kept], labels[kept], points[held], labels[held])
+        trials = [trial.thinned(1000)] if held.any() else []
         recipe = choose(trials, classes, (parts.k,) if parts.k else _KS, parts.gammas, _BLUR, np.inf)
 
         envelope, self.metric, filled, kept = learn(np.ones(len(labels), bool))
@@ -127,18 +124,9 @@ class TransductiveModel:
         everyone = np.concatenate([before, self._members(rows, labels, bag.k, scored=True)])
         kept = self._survivors(everyone["label"], everyone["scored"])
         self.members = members = everyone[kept]
-        self.bag = make_bag(
-            np.array(members["point"]),
-            members["label"],
-            len(self._totals),
-            bag.shape,
-            bag.k,
-            bag.blur,
-            bag.radius,
-        )
-        dropped = np.ones(len(everyone), bool)
-        dropped[kept] = False
-        self._update_nearest(kept >= len(before), before[dropped[: len(before)]])
+        points, classes = np.array(members["point"]), len(self._totals)
+        self.bag = make_bag(points, members["label"], classes, bag.shape, bag.k, bag.blur, bag.radius)
+        self._update_nearest(kept >= len(before), np.delete(before, kept[kept < len(before)]))
         self._scored = lay_out(members, self._seen, self._per_class)
 
     def _survivors(self, labels: np.ndarray, scored: np.ndarray) -> np.ndarray:

@@ -17,29 +17,18 @@ from driftwarden.schemas.records import NORMAL, Rows
 from driftwarden.schemas.stored import Array, stored
 from driftwarden.schemas.times import FAR_FUTURE, to_datetime
 from driftwarden.stages.alerting.episodes import EpisodeAlerts, EpisodeState
+from driftwarden.stages.diagnosis import tracking
 from driftwarden.stages.diagnosis.classifier import Classifier
 from driftwarden.stages.diagnosis.issued import SLOTS
 from driftwarden.stages.diagnosis.settings import DiagnosisSettings
 from driftwarden.stages.diagnosis.summary import lacking_notes
-from driftwarden.stages.diagnosis.tracking import (
-    CLASS,
-    EPISODE,
-    EVENT,
-    HEALTHY,
-    LAPSED,
-    NOTHING,
-    RULES,
-    Setup,
-    Tracker,
-    new_tracker,
-    track,
-)
+from driftwarden.stages.diagnosis.tracking import EPISODE, HEALTHY, LAPSED, NOTHING, Setup, Tracker, track
 from driftwarden.stages.settings import Severities
 
 
 @stored(migrations.diagnoser_from_1)
 class DiagnoserState(Struct):
-    tracker: Tracker = field(default_factory=new_tracker)
+    tracker: Tracker = field(default_factory=tracking.new_tracker)
     # For each slot, the time from which a classifier has had its class.
     known_since: Annotated[np.ndarray, Array(np.int64, SLOTS)] = field(
         default_factory=lambda: np.full(SLOTS, FAR_FUTURE)
@@ -78,7 +67,7 @@ class Diagnoser:
         self._episodes = EpisodeAlerts(asset, "fault", severity.fault, state.episodes)
         self._level = level_of(settings.confidence)
         self._told = self.fault  # the class in the last alert
-        self._one_event = np.empty(1, EVENT)
+        self._one_event = np.empty(1, tracking.EVENT)
         if not classifier:
             state.trail, state.follows = None, False
         self._set_up(classifier)
@@ -109,18 +98,15 @@ class Diagnoser:
             settings, classes = self._settings, classifier.classes
             normal = classes.index(NORMAL) if NORMAL in classes else -1
             every = 0 if settings.publish == "rows" else int(settings.every)
-            rules = np.array(
-                [(level_of(settings.confidence), 0, classifier.alarm_score, normal, settings.sustain, every)],
-                RULES,
-            )
+            stated, alarm = level_of(settings.confidence), classifier.alarm_score
+            rules = np.array([(stated, self._level, alarm, normal, settings.sustain, every)], tracking.RULES)
             lacking = classifier.lacking(settings.confidence)
-            table = np.zeros(len(classes), CLASS)
+            table = np.zeros(len(classes), tracking.CLASS)
             table["slot"] = columns_of(classes, self._names)
             table["calibrated"] = [name not in lacking for name in classes]
             table["subtle"] = classifier.model.calibration.nearness != DISTINCT
             self._setup = Setup(rules, table, classifier.used)
             self._reader = Reader(classifier.model, settings.per_class, self.state.trail)
-            self.correct(self._level)
             if self.state.tags is not None:
                 self._bind(classifier, self.state.tags)
 
@@ -143,15 +129,13 @@ class Diagnoser:
         if not classifier or self._mismatched:
             state.follows = False
             return []
-        times, values = (
-            np.ascontiguousarray(rows.times, np.int64),
-            np.ascontiguousarray(rows.values, np.float64),
-        )
+        times = np.ascontiguousarray(rows.times, np.int64)
+        values = np.ascontiguousarray(rows.values, np.float64)
         if self._columns is not None:
             values = take_columns(values, self._columns)
         p_values, scores = self._reader.read(values, state.follows and not rows.after_gap)
         state.follows = True
-        events = self._one_event if len(times) == 1 else np.empty(len(times), EVENT)
+        events = self._one_event if len(times) == 1 else np.empty(len(times), tracking.EVENT)
         count = track(times, values, p_values, scores, self._setup, state.tracker, drifting, events)
         out: list[Diagnosis | Alert] = []
         for row, best, verdict, change, onset in events[:count].tolist() if count else ():
@@ -166,9 +150,8 @@ class Diagnoser:
 
     def _alert(self, change: int, time: int, onset: int, found: Finding) -> Alert:
         if change == HEALTHY:
-            return self._clear(
-                time, "returned", f"{self._told} has ended: the readings match normal running again."
-            )
+            message = f"{self._told} has ended: the readings match normal running again."
+            return self._clear(time, "returned", message)
         if change == LAPSED:
             message = f"The readings no longer match {self._told}, nor clearly any other known class."
             return self._clear(time, "unconfirmed", message)

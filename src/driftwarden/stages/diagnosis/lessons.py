@@ -149,9 +149,8 @@ class Lessons:
         known = state.rows_before.copy()
         if self._model and state.drift_onset is None:
             known[columns_of(self._model.classes, self._names)] += self._model.classifier.model.held_out_rows
-        state.changed |= self._learning and bool(
-            (state.rows_since > np.minimum(2 * known, _LONGEST_WAIT)).any()
-        )
+        outgrown = state.rows_since > np.minimum(2 * known, _LONGEST_WAIT)
+        state.changed |= self._learning and bool(outgrown.any())
         episodes = int(labelled[0] != state.slot_before) + int((labelled[1:] != labelled[:-1]).sum())
         if state.gathered == len(state.times):
             if self._learning:

@@ -3,7 +3,6 @@
 It is computed on a thread, and takes effect at a row that does not depend on when the thread finishes.
 """
 
-import threading
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
@@ -43,11 +42,9 @@ class RebuildState(Struct, frozen=True):
 class Rebuild:
     def __init__(self, model: FaultModel | None, state: RebuildState) -> None:
         self._model, self.state = model, state
-        self._lock, self._done = threading.Lock(), False
-        self._result: Classifier | None = None
+        self._future = _BACKGROUND.submit(_fit, model, state)
         # A rebuild that nobody waits for any more, at the end of a file or after a rebalance, is skipped.
-        method = weakref.WeakMethod(self.result)
-        _BACKGROUND.submit(lambda: (work := method()) and work())
+        weakref.finalize(self, self._future.cancel)
 
     def rows_left(self, row: int, times: np.ndarray) -> int:
         """How many of these rows, the first of which has the number `row`, come before it takes effect."""
@@ -55,33 +52,28 @@ class Rebuild:
         return max(min(max(early, _FEWEST_ROWS - passed), _MOST_ROWS - passed), 0)
 
     def result(self) -> Classifier | None:
-        """None if there is nothing to add to the shared model, or fewer than two classes."""
-        with self._lock:
-            if not self._done:
-                self._result, self._done = self._fit(), True
-        return self._result
+        """One that is still queued behind other assets' rebuilds is computed here."""
+        return _fit(self._model, self.state) if self._future.cancel() else self._future.result()
 
-    def _fit(self) -> Classifier | None:
-        state = self.state
-        if not state.examples.chunks:
-            return None
-        own = state.examples.runs(overlaps.rank)
-        shared = []
-        if self._model:
-            slots = np.append(columns_of(self._model.classes, state.names), -1)
-            shared = [Run(run.values, slots[run.labels]) for _, run in self._model.examples.runs()]
-        runs = shared + [run for _, run in own]
-        if state.drift_onset is not None:
-            recent = [np.zeros(len(run.labels), bool) for run in shared] + [
-                times >= state.drift_onset for times, _ in own
-            ]
-            runs = _without_outdated(runs, recent)
-        present = np.unique(np.concatenate([run.labels[run.labels >= 0] for run in runs]))
-        classes = sorted(state.names[slot] for slot in present)
-        if len(classes) < 2:
-            return None
-        numbers = np.append(columns_of(state.names, classes), -1)
-        return Classifier.fit(state.tags, classes, [Run(run.values, numbers[run.labels]) for run in runs])[0]
+
+def _fit(model: FaultModel | None, state: RebuildState) -> Classifier | None:
+    """None if there is nothing to add to the shared model, or fewer than two classes."""
+    if not state.examples.chunks:
+        return None
+    own, shared = state.examples.runs(overlaps.rank), []
+    if model:
+        slots = np.append(columns_of(model.classes, state.names), -1)
+        shared = [Run(run.values, slots[run.labels]) for _, run in model.examples.runs()]
+    runs = shared + [run for _, run in own]
+    if state.drift_onset is not None:
+        old = [np.zeros(len(run.labels), bool) for run in shared]
+        runs = _without_outdated(runs, old + [times >= state.drift_onset for times, _ in own])
+    present = np.unique(np.concatenate([run.labels[run.labels >= 0] for run in runs]))
+    classes = sorted(state.names[slot] for slot in present)
+    if len(classes) < 2:
+        return None
+    numbers = np.append(columns_of(state.names, classes), -1)
+    return Classifier.fit(state.tags, classes, [Run(run.values, numbers[run.labels]) for run in runs])[0]
 
 
 def _without_outdated(runs: list[Run], recent: list[np.ndarray]) -> list[Run]:

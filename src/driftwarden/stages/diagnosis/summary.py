@@ -20,9 +20,8 @@ def summarise(
     names = [name if name.isprintable() else ascii(name) for name in classifier.classes]
     counts = np.array([np.bincount(run.labels[run.labels >= 0], minlength=len(names)) for run in runs])
     rows, run_counts = counts.sum(axis=0), (counts > 0).sum(axis=0)
-    sets = held_out_p_values(held_out, classifier.model.calibration, settings.per_class) > level_of(
-        settings.confidence
-    )
+    p_values = held_out_p_values(held_out, classifier.model.calibration, settings.per_class)
+    sets = p_values > level_of(settings.confidence)
     width = max(5, *map(len, names))
     lines = [
         f"Prediction sets at {100 * settings.confidence:g}% confidence, on rows held out from training:",
@@ -32,11 +31,8 @@ def summarise(
     for label, name in enumerate(names):
         own, figures = sets[held_out.labels == label], ""
         if len(own):
-            others = [
-                other
-                for other, share in zip(names, own.mean(axis=0), strict=True)
-                if share > _OFTEN and other != name
-            ]
+            often = np.flatnonzero(own.mean(axis=0) > _OFTEN)
+            others = [names[other] for other in often if other != label]
             alone = own[:, label] & (own.sum(axis=1) == 1)
             figures = f"{own[:, label].mean():10.1%}{alone.mean():8.1%}{own.sum(axis=1).mean():10.2f}  "
             figures += ", ".join(others[:4]) + (f" and {len(others) - 4} more" if len(others) > 4 else "")
@@ -48,10 +44,8 @@ def summarise(
         lines.append(
             f"{which}: one run only, so calibration cannot see how runs differ. A second run would show it."
         )
-    nearness = classifier.model.calibration.nearness
-    if faint := [
-        name for name, near in zip(names, nearness, strict=True) if near == UNPROVEN and name != NORMAL
-    ]:
+    unproven = np.flatnonzero(classifier.model.calibration.nearness == UNPROVEN)
+    if faint := [names[label] for label in unproven if names[label] != NORMAL]:
         lines.append(
             f"{', '.join(faint)}: too like {NORMAL!r} to tell apart without two runs of each, or better tags."
         )

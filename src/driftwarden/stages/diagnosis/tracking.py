@@ -121,21 +121,15 @@ def track(
 
         best, verdict = judge(p, scores[row], rules.level, calibrated)
         gist = SLOTS * verdict + (0 if verdict in (AMBIGUOUS, UNFAMILIAR) else classes[best].slot)
-        changed = shown.holder == NOTHING or _contest(
-            shown, gist, time, rules.sustain + shown.restless, rules.sustain
-        )
+        patience = rules.sustain + shown.restless
+        changed = shown.holder == NOTHING or _contest(shown, gist, time, patience, rules.sustain)
         shown.holder = gist if changed else shown.holder
         vote = _vote(p, scores[row], best, rules, classes, episode.holder, drifting)
         change = _follow_episode(episode, counters, vote, time, rules.sustain)
         if changed or change != NOTHING or time - counters.published >= rules.every:
             event = events[count]
-            event.row, event.best, event.verdict, event.change, event.onset = (
-                row,
-                best,
-                verdict,
-                change,
-                episode.since,
-            )
+            event.row, event.best, event.verdict = row, best, verdict
+            event.change, event.onset = change, episode.since
             counters.published = time
             count += 1
     return count
