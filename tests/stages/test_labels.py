@@ -1,9 +1,13 @@
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from driftwarden.schemas.outputs import Reject
-from driftwarden.schemas.records import Label, Labelled
+from driftwarden.schemas.records import Label, Labelled, Rows
 from driftwarden.stages.diagnosis.classifier import Classifier
+from driftwarden.stages.labels.book import LabelBook, LabelBookState
+from driftwarden.stages.labels.overlaps import owned, rivals
 from driftwarden.stages.labels.recorded import labelled_runs
 from tests.stages.drive import Plant
 from tests.stages.streams import at, noise, settings, wide
@@ -51,6 +55,41 @@ def test_a_label_with_no_end_follows_the_stream():
     plant = Plant().send(Label("pump", "wo-1", "seal", at(700)), wide(noise(2000))).finish()
     assert labelled(plant)[-1] == ("wo-1", "seal", 700, 1999)
     assert len(labelled(plant)) < 10
+
+
+@pytest.mark.parametrize("classes", [["seal"], ["seal", "normal", "rub"]])
+@pytest.mark.parametrize("order", [1, -1])
+def test_hundreds_of_labels_with_no_end_share_the_rows(classes, order):
+    labels = [Label("pump", f"wo-{n}", classes[n % len(classes)], at(600 + 2 * n)) for n in range(300)]
+    plant = Plant(live=True).send(wide(noise(2000)), *labels[::order]).wait(5)
+    assert {id: rest for id, *rest in labelled(plant)} == {
+        label.id: [label.label, 600 + 2 * n, 601 + 2 * n if n < 299 else 1999]
+        for n, label in enumerate(labels)
+    }
+    sent = [rows for record in plant.between if isinstance(record, Labelled) for rows in record.stretches]
+    assert sum(len(rows.times) for rows in sent) < 20 * 2000
+    assert len(plant.of(Reject)) < 10 * len(labels)
+
+
+@given(
+    st.lists(
+        st.tuples(st.sampled_from("abcd"), st.sampled_from(["seal", "rub", None]), *[st.integers(0, 5)] * 2),
+        max_size=25,
+    )
+)
+def test_what_went_on_adds_up_to_the_labels_that_stand(steps):
+    book, times = LabelBook("pump", 1 << 16, LabelBookState()), np.arange(12)
+    book.remember(Rows("pump", ("a",), times, np.zeros((12, 1)), True), None)
+    standing, sent = {}, {}
+    for number, (id, name, start, length) in enumerate(steps):
+        standing[id] = Label("pump", id, name, start, start + length)
+        book.add(standing[id])
+        if number % 3 or number == len(steps) - 1:
+            sent |= {one.id: one for one, _ in book.resolve(11, False) if isinstance(one, Labelled)}
+    labels = [label for label in standing.values() if label.label]
+    assert {(time, one.label) for one in sent.values() for rows in one.stretches for time in rows.times} == {
+        (time, label.label) for label in labels for time in times[owned(label, rivals(label, labels), times)]
+    }
 
 
 def test_the_rows_of_an_episode_are_still_there_days_later():
@@ -109,7 +148,7 @@ def test_a_label_inside_another_wins():
         Label("pump", "wo-1", "seal", at(1500), at(1999)),
         Label("pump", "month", "normal", at(600), at(1999)),
     )
-    assert labelled(plant)[1:] == [("month", "normal", 600, 1499), ("wo-1", "seal", 1500, 1999)]
+    assert labelled(plant) == [("wo-1", "seal", 1500, 1999), ("month", "normal", 600, 1499)]
 
 
 def test_the_baseline_is_still_there_for_a_first_label_long_after():

@@ -126,6 +126,10 @@ class RowStore:
             wanted &= times <= end
         return wanted
 
+    def times(self, start: int | None, end: int | None) -> np.ndarray:
+        """Those of the rows that `between` gives."""
+        return self._stamps["time"][self.state.pages["place"]][self._within(start, end)]
+
     def between(self, start: int | None, end: int | None) -> list[Rows]:
         """The kept stretches between two times, both included."""
         pages = self.state.pages

@@ -15,4 +15,5 @@ def book_from_1(old: dict[str, Any]) -> dict[str, Any]:
         "healthy_range": label,
         "healthy_spans": [{"start": label["start"], "end": label["end"] + 1}] if label else [],
         "left_out": left_out,
+        "since_row": 0,
     }

@@ -100,7 +100,7 @@ class DriftAsset:
         state = self._state
         if isinstance(record, Label):
             self._labels.add(record)
-            return self._apply_labels() if state.rows else []
+            return self._apply_labels() if state.rows and not self._labels.is_flooded else []
         if isinstance(record, Command):
             return self._obey(record)
         if isinstance(record, Samples) and not len(record.times):
@@ -160,6 +160,8 @@ class DriftAsset:
         if self._assembler.is_stuck:
             cause = f"its times are all before its last row, at {iso(state.time)}"
         results += self._silence.stuck(cause, tick.time, self._assembler.silence if cause else 0, state.time)
+        if self._labels.is_flooded and state.rows:
+            results += self._apply_labels()
         if tick.time - state.beat >= HEARTBEAT:
             state.beat = tick.time
             results.append(self._summary())

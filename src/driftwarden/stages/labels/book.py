@@ -1,6 +1,6 @@
 """Labels as plants give them (late, over a time range, amended, withdrawn), and the rows kept for them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -24,6 +24,7 @@ _IN_EPISODE, _LABELLED = 16, 64  # weights in the history: labels are mostly abo
 _PLAIN = np.zeros(0, np.int64)
 _MAY_BE = "the asset was off or silent, or drift.history_kib is too small"
 _MOST_ACCEPTED = 8
+_MOST_AT_ONCE = 16
 
 Resolved = tuple[Labelled | Reject, list[Rows]]
 """What a label came to, and those of its rows that are newly of its class."""
@@ -51,6 +52,7 @@ class LabelBookState(Struct):
     healthy_range: Label | None = None  # from the first of the next to the last
     healthy_spans: list[Span] = []
     left_out: list[str] = []  # the ids of the faults that the baseline was fitted without
+    since_row: int = 0  # labels that have come since the last row
 
 
 class LabelBook:
@@ -58,6 +60,7 @@ class LabelBook:
 
     One with no end is applied to the rows so far, and again each time its length has doubled.
     The healthy range and accepted drifts are labels of the class `normal`, asleep until there is another.
+    Each label can change the rows of the ones before it, so a flood of them waits, to be applied together.
     """
 
     def __init__(self, asset: str, history_bytes: int, state: LabelBookState) -> None:
@@ -70,6 +73,10 @@ class LabelBook:
     def is_waiting(self) -> bool:
         return bool(self.state.waiting)
 
+    @property
+    def is_flooded(self) -> bool:
+        return self.state.since_row > _MOST_AT_ONCE
+
     def add(self, label: Label) -> None:
         if label.start is not None and label.end is not None and label.end < label.start:
             raise UserError(f"label {label.id} ends before it starts")
@@ -77,6 +84,7 @@ class LabelBook:
             raise UserError(f"at most {MOST_LABELS:,} labels can wait for an asset's data")
         if label.reported is None:
             self._drop_replaced(label)
+        self.state.since_row += 1
         times = [label.reported] if label.label is None else [label.reported, label.start, label.end]
         self._wait(max(NEVER if time is None else time for time in times), label)
 
@@ -132,7 +140,7 @@ class LabelBook:
             self.state.asleep.append(label)
 
     def notes(self) -> list[str]:
-        applied = (label for label, _ in self.state.applied.values() if label.label)
+        applied = self._standing()
         inside = overlaps.rivals(self.state.healthy_range, applied) if self.state.healthy_range else []
         late = [
             label.id
@@ -148,63 +156,65 @@ class LabelBook:
     def remember(self, rows: Rows, active: np.ndarray | None) -> None:
         """`active` marks the rows of an open drift episode."""
         weights = _PLAIN if active is None else active * _IN_EPISODE
-        for _, label in self.state.waiting:
-            if label.reported is None and (label.start is None or label.start <= rows.times[-1]):
-                covered = rows.times >= (NEVER if label.start is None else label.start)
-                weights = np.maximum(covered * _LABELLED, weights if len(weights) else 0)
+        starts = [overlaps.span(label)[0] for _, label in self.state.waiting if label.reported is None]
+        if starts and min(starts) <= rows.times[-1]:
+            weights = np.maximum((rows.times >= min(starts)) * _LABELLED, weights if len(weights) else 0)
+        self.state.since_row = 0
         self._history.add(rows, weights)
 
     def resolve(self, now: int | None, final: bool) -> Iterator[Resolved]:
-        """Applies each label that is due, or all if `final`."""
+        """Applies each label that is due, or all if `final`. Then those whose rows changed go on, once."""
         ready = [entry for entry in self.state.waiting if final or (now is not None and entry.due <= now)]
         self._keep([] if final else [entry for entry in self.state.waiting if now is None or entry.due > now])
+        changed: dict[str, Label] = {}
         for _, label in sorted(ready, key=lambda entry: entry.label.reported or NEVER):
             self._drop_replaced(label)
-            yield from self._apply(label, now)
-            if (
-                label.label
-                and label.end is None
-                and label.id in self.state.applied
-                and now is not None
-                and not final
-            ):
-                first = self._history.between(label.start, now)[0].times[0]
+            yield from ((record, []) for record in self._apply(label, now, changed))
+            if label.end is None and label.id in self.state.applied and now is not None and not final:
+                first = self._history.times(label.start, None)[0]
                 self._wait(now + max(now - int(first), MINUTE), label)
+        yield from (self._give(label) for id, label in changed.items() if id in self.state.applied)
 
-    def _apply(self, label: Label, now: int | None) -> Iterator[Resolved]:
+    def _apply(self, label: Label, now: int | None, changed: dict[str, Label]) -> Iterator[Labelled | Reject]:
         before, since = self.state.applied.pop(label.id, (None, NEVER))
-        if label.label and self._history.between(label.start, label.end):
+        if label.label and len(self._history.times(label.start, label.end)):
             asleep, self.state.asleep = self.state.asleep, []
             self.state.applied |= {own.id: Applied(own) for own in asleep}
             self.state.applied[label.id] = Applied(
                 label, since if before and before.label == label.label else NEVER
             )
-            yield from map(self._give, [*asleep, label])
+            changed |= {own.id: own for own in (*asleep, label)}
         else:
             if before and before.label:
-                yield Labelled(self._asset, label.id, None, []), []
+                yield Labelled(self._asset, label.id, None, [])
             if label.label:
-                yield reject(label, f"label {label.id} matches no rows: {self._why_not(label, now)}"), []
+                yield reject(label, f"label {label.id} matches no rows: {self._why_not(label, now)}")
             elif before is None:
-                yield reject(label, f"label {label.id} cannot be withdrawn: this asset has no such label"), []
+                yield reject(label, f"label {label.id} cannot be withdrawn: this asset has no such label")
             label = replace(label, label=None)
         if label != before:
-            yield from self._settle_overlaps(label, before)
+            for version in (label, before):
+                if version and version.label:
+                    changed |= self._losers(version, changed)
+            if label.label:
+                yield from overlaps.disagreements(label, overlaps.rivals(label, self._standing()))
         if len(self.state.applied) > MOST_LABELS:
             del self.state.applied[next(iter(self.state.applied))]
 
-    def _settle_overlaps(self, label: Label, before: Label | None) -> Iterator[Resolved]:
-        """The labels that this one overlaps, or overlapped, lose rows to it or get them back."""
-        rivals = self._rivals(label)
-        for rival in {own.id: own for own in (*rivals, *self._rivals(before))}.values():
-            yield self._give(rival)
-        for problem in overlaps.disagreements(label, rivals):
-            yield problem, []
+    def _standing(self) -> list[Label]:
+        return [label for label, _ in self.state.applied.values() if label.label]
 
-    def _rivals(self, label: Label | None) -> list[Label]:
-        if not (label and label.label):
-            return []
-        return overlaps.rivals(label, (other for other, _ in self.state.applied.values() if other.label))
+    def _losers(self, label: Label, known: Container[str]) -> dict[str, Label]:
+        """The further labels that would have more rows without this one."""
+        others = overlaps.overlapping(label, self._standing())
+        times = self._history.times(label.start, label.end)
+        return {
+            other.id: other
+            for other in others
+            if other.id not in known
+            and overlaps.yields_to(other, label)
+            and overlaps.owned(other, reversed(others), times).any()
+        }
 
     def _parts(self, label: Label | None) -> list[Label]:
         """The healthy range has none of the rows between its spans."""
@@ -215,12 +225,13 @@ class LabelBook:
     def _give(self, label: Label) -> Resolved:
         assert label.label
         self._history.favour(label.start, label.end, _LABELLED)
-        rivals = self._rivals(label)
+        others = overlaps.overlapping(label, self._standing())
+        times = np.concatenate([self._history.times(part.start, part.end) for part in self._parts(label)])
+        times = times[overlaps.owned(label, others, times)]
         stretches = [
-            own
-            for part in self._parts(label)
-            for rows in self._history.between(part.start, part.end)
-            for own in only(rows, overlaps.owned(label, rivals, rows.times))
+            replace(own, times=own.times.copy(), values=own.values.copy())  # a view would keep all alive
+            for rows in (self._history.between(times.min(), times.max()) if len(times) else ())
+            for own in only(rows, np.isin(rows.times, times))
         ]
         since = self.state.applied[label.id].given_until
         new = [
