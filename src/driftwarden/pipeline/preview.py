@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 from typing import Any
 
-from driftwarden.connectors.kafka.reader import Placed, Start, TopicReader
+from driftwarden.connectors.kafka.reader import Placed, Start, TopicReader, headers_of
 from driftwarden.connectors.kafka.registry import schema_lookup
 from driftwarden.errors import UserError
 from driftwarden.pipeline.settings import Settings
@@ -48,7 +48,7 @@ def topic_records(topic: str, count: int, settings: Settings) -> tuple[str, list
 
 def _latest(topic: str, count: int, settings: Settings) -> list[_Message]:
     def raw(message: Any) -> _Message:
-        parts = message.key(), message.value(), message.headers(), message.timestamp()[1]
+        parts = message.key(), message.value(), headers_of(message), message.timestamp()[1]
         return _Message(topic, message.partition(), message.offset(), *parts)
 
     messages, deadline = list[_Message](), time.monotonic() + _PATIENCE

@@ -14,19 +14,20 @@ from typing import Any, NamedTuple
 from aiokafka import AIOKafkaClient, errors
 from aiokafka.consumer.fetcher import READ_COMMITTED, PartitionRecords
 from aiokafka.protocol.fetch import FetchRequest
-from aiokafka.record.memory_records import MemoryRecords
 
 from driftwarden.agents.cluster import Address, Fetched
+from driftwarden.agents.driver.batches import Batches
 
 log = logging.getLogger("aiokafka")
 _PARTITION_BYTES = 1 << 20
 _REQUEST_BYTES = 32 << 20
+_PARTITION_ROOM, _FETCH_ROOM = 8 << 20, 32 << 20  # once unpacked; the rest is left for a later fetch
 _SLOW_BROKER = 1  # seconds; its answer is then left for a later fetch
 RETRY_SECONDS = 0.25
 
 
 class Records(PartitionRecords):
-    """Checks and unpacks a partition's messages, and leaves out aborted transactions."""
+    """A partition's messages, without those of aborted transactions."""
 
     def _consumer_record(self, tp: Address, record: Any) -> Any:
         """The parser's own has all that the stages read, and a copy costs a tenth of a JSON row's time."""
@@ -36,7 +37,8 @@ class Records(PartitionRecords):
 class _Answer(NamedTuple):
     start: int
     stable_end: int  # of the partition, before any open transaction
-    records: Records | errors.KafkaError
+    data: bytes | errors.KafkaError
+    aborted: Any = None  # the transactions
 
 
 class Fetcher:
@@ -53,12 +55,17 @@ class Fetcher:
         self._request(offsets)
         if self._requests:
             await asyncio.wait(self._requests.values(), timeout=_SLOW_BROKER)
-        fetches, behind = [], False
-        for address, offset in offsets.items():
-            if (answer := self._answers.pop(address, None)) and answer.start == offset:
-                if isinstance(records := answer.records, errors.KafkaError):
-                    raise records
+        fetches, behind, size = [], False, 0
+        for address in [address for address in self._answers if address in offsets]:  # the oldest first
+            if size >= _FETCH_ROOM:
+                behind = True
+            elif (answer := self._answers.pop(address)).start == (offset := offsets[address]):
+                if isinstance(answer.data, errors.KafkaError):
+                    raise answer.data
+                batches = Batches(answer.data, _PARTITION_ROOM)
+                records = Records(address, batches, answer.aborted, offset, None, None, False, READ_COMMITTED)
                 messages = list(records)
+                size += batches.size
                 fetches.append(Fetched(address, offset, records.next_fetch_offset, messages))
                 behind |= records.next_fetch_offset < answer.stable_end
         if behind:
@@ -101,6 +108,5 @@ class Fetcher:
                 elif problem is not errors.NoError:
                     log.warning("cannot fetch %s: %s", address, problem.__name__)
                     self._client.force_metadata_update()
-                elif (batches := MemoryRecords(data)).has_next():
-                    records = Records(address, batches, aborted, start, None, None, True, READ_COMMITTED)
-                    self._answers[address] = _Answer(start, stable_end, records)
+                elif Batches(data, _PARTITION_ROOM).has_next():
+                    self._answers[address] = _Answer(start, stable_end, data, aborted)

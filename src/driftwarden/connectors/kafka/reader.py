@@ -217,6 +217,14 @@ class TopicReader(Generic[T]):
         self._behind |= {(topic, number) for number in numbers if first[number] < end[number]}
 
 
+def headers_of(message: Any) -> list[tuple[str, bytes | None]]:
+    """None at all if a key is not UTF-8, as confluent-kafka then gives up on the others too."""
+    try:
+        return message.headers() or []
+    except (SystemError, UnicodeDecodeError):
+        return []
+
+
 def _offsets(answers: list[TopicPartition]) -> dict[int, int]:
     if error := next((answer.error for answer in answers if answer.error), None):
         raise KafkaException(error)

@@ -5,7 +5,7 @@ from collections import OrderedDict
 from collections.abc import Mapping
 from typing import Any
 
-from driftwarden.connectors.kafka.reader import Placed, Start, TopicReader
+from driftwarden.connectors.kafka.reader import Placed, Start, TopicReader, headers_of
 from driftwarden.connectors.kafka.registry import schema_lookup
 from driftwarden.connectors.kafka.settings import KafkaSettings
 from driftwarden.connectors.kafka.topics import Topics
@@ -49,7 +49,7 @@ class Subscriber(TopicReader[Received]):
         except UserError as error:
             log.warning("skipped offset %d of %s, partition %d: %a", offset, topic, partition, str(error))
             return None
-        replay = REPLAY_HEADER in (message.headers() or ()) or (isinstance(record, Status) and record.replay)
+        replay = REPLAY_HEADER in headers_of(message) or (isinstance(record, Status) and record.replay)
         if isinstance(record, Alert | Diagnosis) and self._is_repeat((record.id, replay)):
             return None
         self.deleted.discard(message.key())

@@ -8,6 +8,8 @@ from msgspec import Struct
 from driftwarden.schemas.records import Input
 
 REPLAY_HEADER = ("driftwarden-replay", b"1")
+UNREADABLE_HEADER = "driftwarden-unreadable"
+"""On an empty message that stands for what could not be fetched. It holds the reason."""
 
 
 class Message(Protocol):

@@ -13,7 +13,14 @@ from msgspec.structs import astuple
 from driftwarden.errors import UserError
 from driftwarden.schemas.avro import RegistryUnavailable, SchemaLookup
 from driftwarden.schemas.gateways.formats import Reader, gateway_reader, own_reader
-from driftwarden.schemas.gateways.messages import REPLAY_HEADER, Message, Row, Updates
+from driftwarden.schemas.gateways.messages import (
+    REPLAY_HEADER,
+    UNREADABLE_HEADER,
+    Message,
+    Row,
+    Updates,
+    header,
+)
 from driftwarden.schemas.gateways.series import TagNames
 from driftwarden.schemas.gateways.settings import IngestSettings
 from driftwarden.schemas.gateways.shapes import Shapes
@@ -141,8 +148,12 @@ class Ingest:
             return [], [
                 f"{len(value)} bytes are more than the {most_bytes} allowed (ingest.max_message_bytes)"
             ]
+        if not value:
+            return [], [
+                (header(message, UNREADABLE_HEADER) or b"the message is empty").decode(errors="replace")
+            ]
         try:
-            parts = read(value, message) if value else ["the message is empty"]
+            parts = read(value, message)
         except RegistryUnavailable:
             raise
         except UserError as error:
