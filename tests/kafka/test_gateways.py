@@ -59,3 +59,28 @@ def test_gateways_give_the_file_runs_alerts_through_a_registry_outage(kafka, sta
         settings = str(worker.folder / "settings.toml")
         main(["shelve", "line.pump-0", "8h", "--config", settings])
         wait_for(lambda: present_status(kafka)["line.pump-0"].shelved_until, "the shelving")
+
+
+def test_a_long_wait_shows_in_readiness_and_the_status_and_odd_ids_cause_none(kafka, start_worker):
+    topics, (record,) = Topics(kafka.namespace), fleet.recording(1, 300)
+    first, *rest = writers.written(writers.confluent, [record])
+    row = {"asset": record.asset, "time": int(record.times[0]) - 1_000_000, "values": {record.tags[0]: 0}}
+
+    def state():
+        found = present_status(kafka).get(record.asset)
+        return found and (found.state, found.message)
+
+    with running_registry() as registry:
+        registry.add("samples", schema_text("Sample"))
+        config = fleet.CONFIG | {"worker": QUICK, "kafka": {"registry": {"url": registry.url}}}
+        worker = start_worker(config=config).wait_ready()
+        registry.fault = (503, "down")
+        produce(kafka, topics.sensors, [(first[0], b"\0\x80junk"), (first[0], msgspec.json.encode(row))])
+        wait_for(state, "the row behind a negative id")
+        produce(kafka, topics.sensors, [first, *rest])
+        wait_for(lambda: state()[0] == "unwatched", "the status to show the wait")
+        (code, text), live = worker.get("/ready"), worker.get("/live")[0]
+        assert (code, live) == (503, 200) and "schema registry" in text and "schema registry" in state()[1]
+        registry.fault = None
+        wait_for(lambda: state()[0] != "unwatched" and worker.get("/ready")[0] == 200, "the wait to end")
+        assert worker.metric("rows_total") == 301 and len(read_topic(kafka, topics.rejects)) == 1

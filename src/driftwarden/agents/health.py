@@ -13,6 +13,9 @@ class Health:
         self._last: dict[str, float] = {}
         self._warned = False
         self.loading: str | None = "joining the group"
+        self.waits: dict[
+            str, str
+        ] = {}  # as in a tick. A fresh worker would wait as well, so this one is live
 
     def progress(self, duty: str) -> None:
         """`duty` completes the sentence "no progress in ..."."""
@@ -24,7 +27,8 @@ class Health:
         return f"no progress in {duty} for {idle:.0f} s" if idle > (seconds or self._stall_seconds) else None
 
     def unready(self) -> str | None:
-        return self.stall() or self.loading
+        waits = "; ".join(f"{source}: {cause}" for source, cause in self.waits.items())
+        return self.stall() or self.loading or waits or None
 
     def check(self) -> str | None:
         """Logs when a stall starts and ends. Returns it once it has lasted three times the limit."""

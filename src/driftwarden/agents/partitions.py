@@ -121,6 +121,15 @@ class InputPartition(Partition):
             self._start_new_epoch()
             await commit_inputs(self.site.cluster, [self])
 
+    @property
+    def wait_cause(self) -> str:
+        """For when it makes no progress."""
+        return (
+            "the worker waits for the schema registry"
+            if self._paused_at == self.offset
+            else "the worker makes no progress there"
+        )
+
     def wait_for_registry(self, error: Exception) -> None:
         if self._paused_at != self.offset:
             log.warning("%s waits for the schema registry: %s", self.address, error)

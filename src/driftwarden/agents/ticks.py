@@ -7,18 +7,20 @@ from driftwarden.agents.assignment import Assignment
 from driftwarden.agents.cluster import Address, Outgoing
 from driftwarden.agents.health import Health
 from driftwarden.agents.live_cluster import LiveCluster
-from driftwarden.agents.partitions import delivered
+from driftwarden.agents.partitions import InputPartition, delivered
 from driftwarden.agents.turns import Site
 from driftwarden.schemas.records import Batch, Tick
 from driftwarden.stages.relay import seal
 
 _REACHING, _READING = "reaching Kafka", "reading the partitions"
+_LONG_WAIT = 15  # seconds
 
 
 class Clock:
     def __init__(self, site: Site, cluster: LiveCluster, assignment: Assignment, health: Health) -> None:
         self._site, self._cluster, self._assignment, self._health = site, cluster, assignment, health
         self._behind: dict[Address, int] = {}
+        self._standing: dict[tuple[Address, int], float] = {}  # since when an input is behind, at one offset
 
     async def tick(self, patience: float) -> None:
         """Notes where each partition ends now, and names in the tick the inputs that are read that far."""
@@ -32,10 +34,22 @@ class Clock:
         while time.monotonic() < deadline and any(one.offset < ends[one.address] for one in inputs):
             await asyncio.sleep(0.05)
         sources = [str(one.address) for one in inputs if await one.flush() >= ends[one.address]]
+        self._health.waits = waits = self._long_waits(
+            [one for one in inputs if one.offset < ends[one.address]]
+        )
         if inputs:
-            log, batch = self._site.topics.drift_log, Batch("", [Tick(now, tuple(sources))], [])
+            log, batch = self._site.topics.drift_log, Batch("", [Tick(now, tuple(sources), waits)], [])
             ticks = [Outgoing(log, value, to) for value in seal(batch) for to in range(self._site.partitions)]
             await delivered([(log, await self._cluster.send(tick)) for tick in ticks])
+
+    def _long_waits(self, behind: list[InputPartition]) -> dict[str, str]:
+        now, places = time.monotonic(), [(one.address, one.offset) for one in behind]
+        self._standing = {place: self._standing.get(place, now) for place in places}
+        return {
+            str(one.address): one.wait_cause
+            for one in behind
+            if now - self._standing[one.address, one.offset] > _LONG_WAIT
+        }
 
     def _note_lag(self, ends: dict[Address, int]) -> None:
         lag, behind = self._site.metrics.lag, {}

@@ -100,6 +100,7 @@ class Tick(Struct):
 
     time: int
     sources: tuple[str, ...]
+    waits: dict[str, str] = {}  # the inputs that have long made no progress, with the cause
 
 
 class Rows(Struct, eq=False):

@@ -11,7 +11,7 @@ concept_from_1 = named("judge", "miss_rate", "last_seen")
 
 
 def drift_from_1(old: dict[str, Any]) -> dict[str, Any]:
-    return _drift_fields(old) | {"names": {"owners": {}, "shared": []}}
+    return _drift_fields(old) | {"names": {"owners": {}, "shared": []}, "waits": {"causes": {}, "told": 0}}
 
 
 def detectors_from_1(old: dict[str, Any]) -> dict[str, Any]:

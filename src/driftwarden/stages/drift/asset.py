@@ -33,6 +33,7 @@ from driftwarden.stages.diagnosis.model import FaultModel
 from driftwarden.stages.drift.detectors import Detectors, DetectorsState
 from driftwarden.stages.drift.healthy_rows import DEFAULT_ROWS
 from driftwarden.stages.drift.model_drift import ModelDrift, ModelDriftState
+from driftwarden.stages.drift.waits import Waits
 from driftwarden.stages.labels.book import LabelBook, LabelBookState
 from driftwarden.stages.sensors.sensors import Sensors, SensorsState
 from driftwarden.stages.settings import AssetSettings
@@ -54,6 +55,7 @@ class DriftState(Struct):
     windows: WaveformsState = field(default_factory=WaveformsState)
     arrivals: Arrivals = field(default_factory=Arrivals)
     names: TagNames = field(default_factory=TagNames)
+    waits: Waits = field(default_factory=Waits)
     silence: SilenceState = field(default_factory=SilenceState)
     replay: bool | None = None  # None before the first samples
     time: int = 0  # of the last row, or before that of the first update
@@ -162,7 +164,7 @@ class DriftAsset:
         results += self._silence.stuck(cause, tick.time, self._assembler.silence if cause else 0, state.time)
         if self._labels.is_flooded and state.rows:
             results += self._apply_labels()
-        if tick.time - state.beat >= HEARTBEAT:
+        if state.waits.tick(tick, self._arrivals.sources) or tick.time - state.beat >= HEARTBEAT:
             state.beat = tick.time
             results.append(self._summary())
         return results
@@ -252,6 +254,8 @@ class DriftAsset:
         state = self._state
         phase: Phase = "off" if self._sensors.off else self.drift.phase
         notes = self.drift.notes() + self._labels.notes() + state.names.notes()
+        if state.waits.causes:
+            phase, notes = "unwatched", state.waits.notes() + notes
         off = self._settings.rows.off
         if off and state.rows and off.tag not in self._assembler.tags:
             notes.append(f"The off-condition names {off.tag}, which is not one of the tags.")
