@@ -80,7 +80,7 @@ def test_a_backlog_that_compresses_well_is_unpacked_a_little_at_a_time(kafka, st
     produce(kafka, topics.sensors, [(b"fan", row(0))])
     worker = start_worker(config={"worker": QUICK}).wait_ready()
     wait_for(lambda: worker.metric("rows_total") == 1, "the row after the backlog")
-    assert worker.metric("waveform_samples_total") == 1500 * 102_400
+    wait_for(lambda: worker.metric("waveform_samples_total") == 1500 * 102_400, "the backlog")
     (reject,) = read_json(kafka, topics.rejects)
     assert "unpacks to more than 64 MiB" in reject["reason"] and reject["offset"] == 1500
     assert peak() < idle + (400 << 20)

@@ -4,6 +4,7 @@ It reads every partition itself and joins no group, so it needs no rebalance and
 """
 
 import logging
+import operator
 import time
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -220,8 +221,9 @@ class TopicReader(Generic[T]):
 def headers_of(message: Any) -> list[tuple[str, bytes | None]]:
     """None at all if a key is not UTF-8, as confluent-kafka then gives up on the others too."""
     try:
-        return message.headers() or []
+        return operator.call(message.headers) or []  # a direct call can leave the error to a later one
     except (SystemError, UnicodeDecodeError):
+        message.set_headers([])  # or the next call would give a half-made list
         return []
 
 
