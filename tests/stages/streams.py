@@ -6,7 +6,7 @@ import numpy as np
 
 from driftwarden.pipeline.settings import settings_from
 from driftwarden.schemas.records import Samples
-from driftwarden.schemas.times import SECOND
+from driftwarden.schemas.times import SECOND, iso
 from driftwarden.stages.assembly import updates
 
 START = 1_735_689_600 * SECOND
@@ -21,6 +21,11 @@ def noise(rows, tags=4, seed=0):
 
 def at(row):
     return START + row * SECOND
+
+
+def between(start, end):
+    """A range of rows, as the settings write it."""
+    return f"{iso(at(start))}..{iso(at(end))}"
 
 
 def wide(values, rows=None, asset="pump", **fields):

@@ -2,7 +2,8 @@
 
 Limits are multiples of the longest that the tag stood still, or went unsent, while it was learned, so
 an analyser or a tag sent on change needs no setting. A value at which a tag rests far longer than at any
-other, as a flow does at 0 every night, has a limit of its own.
+other, as a flow does at 0 every night, has a limit of its own. The time for which a machine
+stands stopped counts towards no limit.
 """
 
 import numpy as np
@@ -21,6 +22,8 @@ _LIVELY = 20  # a tag with fewer changes or updates than this while learned has 
 _FEW = 8  # updates that say anything of a tag's spread
 _GOOD_ROWS = 10  # that end a flag; doubled by each relapse
 _MOST_GOOD_ROWS = 1280
+_STOPPED_SHARE = 1 / 8  # of the lively tags, and at least two, rest in a stop: temperatures go on moving
+_TOGETHER = 4  # runs began together if none is this many times as long as another
 _UPDATE_ROWS = 30  # between the first two alerts of an episode; doubled by each
 
 SCREENING = np.dtype(
@@ -114,6 +117,8 @@ def screen(
                 tag.first_time + screening.learn_time, screening.learn_until
             )
             _follow(tag, values[row, column], time, learning and not is_doubted)
+            if not learning and _is_overdue(tag) and _rests(tag):
+                _excuse_stop(tags, time - tag.changed_time, time)
             values[row, column] = np.nan if _judge(tag, time, screening.max_age, learning) else tag.value
             flagged |= tag.flag != FINE
             unannounced |= tag.flag != FINE and not tag.announced
@@ -215,6 +220,35 @@ def _judge(tag: np.record, time: int, max_age: int, learning: bool) -> bool:
         if tag.good >= tag.good_needed:
             tag.flag, tag.good_needed = FINE, min(2 * tag.good_needed, _MOST_GOOD_ROWS)
     return trouble != FINE
+
+
+@kernel(inline="always")
+def _is_overdue(tag: np.record) -> bool:
+    return tag.still > _MASK_AFTER and (
+        tag.still > _MASK_AFTER * _usual_still(tag) or tag.unsent > _MASK_AFTER * tag.longest_unsent
+    )
+
+
+@kernel(_nrt=False)
+def _rests(tag: np.record) -> bool:
+    """Whether a tag that usually moves is at zero, or where it rested while it was learned."""
+    is_usual = tag.value == tag.rest and tag.longest_rest > _MASK_AFTER * tag.longest_still
+    return (tag.value == 0 or is_usual) and tag.changes >= _LIVELY and tag.flag == FINE
+
+
+@kernel(_nrt=False)
+def _excuse_stop(tags: np.ndarray, length: int, time: int) -> None:
+    """If several tags have rested for about this long, all that stood still since begin their runs anew."""
+    resting = lively = 0
+    for column in range(len(tags)):
+        own = time - tags[column].changed_time
+        lively += tags[column].changes >= _LIVELY
+        resting += _rests(tags[column]) and length <= _TOGETHER * own and own <= _TOGETHER * length
+    if resting >= max(2, _STOPPED_SHARE * lively):
+        for column in range(len(tags)):
+            tag = tags[column]
+            if tag.flag == FINE and np.isfinite(tag.value) and time - tag.changed_time <= _TOGETHER * length:
+                tag.still = tag.unsent = 1
 
 
 @kernel(_nrt=False)
