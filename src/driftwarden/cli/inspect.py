@@ -1,7 +1,6 @@
 """Says how a file is read and audits each tag, or shows what the workers would make of a topic."""
 
 import argparse
-import glob
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
@@ -10,9 +9,9 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
+from driftwarden.cli.draft import draft_lines
 from driftwarden.cli.lines import printable
 from driftwarden.cli.options import add_config_option, add_file_options, add_kafka_options, load_settings
-from driftwarden.connectors.files.settings import FileSettings
 from driftwarden.errors import UserError, writing
 from driftwarden.pipeline.settings import Settings
 from driftwarden.schemas.outputs import Reject
@@ -21,6 +20,7 @@ from driftwarden.stages.wording import describe_reject
 
 if TYPE_CHECKING:
     from driftwarden.connectors.files.audit import TagAudit
+    from driftwarden.connectors.files.conditions import Survey
 
 _SHOWN_REJECTS = 10
 _SHOWN_TAGS = 200
@@ -42,6 +42,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def main(args: argparse.Namespace) -> None:
     from driftwarden.cli.preview import record_lines
+    from driftwarden.connectors.files.conditions import Survey
     from driftwarden.connectors.files.labels import read_labels
 
     if bool(args.files or args.labels) == bool(args.topic):
@@ -57,6 +58,7 @@ def main(args: argparse.Namespace) -> None:
             print(printable(line), file=text)
 
     tags: list[TagAudit] = []
+    survey = Survey()
     if args.topic:
         from driftwarden.pipeline.preview import topic_records
 
@@ -64,7 +66,7 @@ def main(args: argparse.Namespace) -> None:
         show([heading, *record_lines(records)])
         tags = _audit_topic(records, settings)
     for path in args.files:
-        lines, found = _audit_file(path, args, settings)
+        lines, found = _audit_file(path, args, settings, survey)
         show(lines if args.json else [*lines, *_table(found, args.all), ""])
         tags += found
     if args.labels:
@@ -74,7 +76,9 @@ def main(args: argparse.Namespace) -> None:
         sys.stdout.buffer.write(msgspec.json.format(msgspec.json.encode(tags)) + b"\n")
     if args.draft:
         with writing(args.draft):
-            args.draft.write_text("".join(f"{line}\n" for line in _draft(tags, settings)), encoding="utf-8")
+            args.draft.write_text(
+                "".join(f"{line}\n" for line in draft_lines(tags, survey, settings)), encoding="utf-8"
+            )
         show([f"Wrote {args.draft}. Check it, then give it to `run` or `worker` with --config."])
 
 
@@ -90,7 +94,7 @@ def _audit_topic(records: list, settings: Settings) -> list["TagAudit"]:
 
 
 def _audit_file(
-    path: Path, args: argparse.Namespace, settings: Settings
+    path: Path, args: argparse.Namespace, settings: Settings, survey: "Survey"
 ) -> tuple[list[str], list["TagAudit"]]:
     from driftwarden.cli.reading import progress_bar
     from driftwarden.connectors.files.audit import Audit
@@ -111,6 +115,8 @@ def _audit_file(
                     shown.append(describe_reject(record))
             else:
                 audit.add(record, settings.for_asset(record.asset).rows.no_data)
+                if args.draft and isinstance(record, Samples):
+                    survey.add(record, settings.for_asset(record.asset).rows.no_data)
                 labels.update(record.labels or () if isinstance(record, Samples) else [record.label])
     if classes := [f"{label} ({count:,})" for label, count in labels.most_common(30) if label]:
         notes.append(f"classes: {', '.join(classes)}")
@@ -144,33 +150,3 @@ def _table(tags: list["TagAudit"], everything: bool) -> Iterator[str]:
 
 def _step(seconds: float) -> str:
     return str(Duration(round(seconds * SECOND))) if seconds >= 0.001 else f"{seconds * SECOND:.0f} us"
-
-
-def _draft(tags: list["TagAudit"], settings: Settings) -> Iterator[str]:
-    def toml(value: object) -> str:
-        if isinstance(value, Duration):
-            value = f"{value // SECOND}s" if value % SECOND == 0 else f"{value / 1000:f}ms"
-        return msgspec.json.format(msgspec.json.encode(value), indent=0).decode()
-
-    yield "# Drafted by `driftwarden inspect`. Check each line against what you know of the plant."
-    yield "\n[files]"
-    for key, value in msgspec.structs.asdict(settings.files).items():
-        if value != getattr(FileSettings(), key):
-            yield f"{key} = {toml(value)}"
-    if not settings.files.zone:
-        yield '# zone = "Europe/Berlin"  # if the times are local and do not say so'
-    yield "\n[rows]"
-    if markers := sorted({*settings.rows.no_data, *(value for tag in tags for value in tag.no_data)}):
-        yield f"no_data = {toml(markers)}  # these values stand apart from all others"
-    reasons = defaultdict(set)
-    for tag in tags:
-        reasons[tag.tag].add(next((kind for kind in ("dead", "counter") if kind in tag.findings), None))
-    yield "ignore = ["
-    yield from (f"    {toml(pattern)}," for pattern in settings.rows.ignore)
-    for name, kinds in reasons.items():
-        if None not in kinds and glob.escape(name) not in settings.rows.ignore:
-            yield f"    {toml(glob.escape(name))},  # {' or '.join(sorted(map(str, kinds)))}"
-    yield "]"
-    yield '# off = { tag = "speed", below = 10 }  # pauses detection while the machine is stopped'
-    yield "\n[drift]"
-    yield '# baseline = "30d"  # how much of the beginning is known to be healthy'
