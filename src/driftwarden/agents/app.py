@@ -55,14 +55,18 @@ async def cdmp(stream: Stream[StagePartition[DriftStage]]) -> None:
     """Assembles and judges each asset's rows, and sends them with its drift to the diagnosis log."""
     async for delivery in stream:
         for partition, fetched in delivery:
-            site = partition.site
-            async with partition.turn(fetched, onward=site.topics.diagnosis_log) as turn:
-                for arrival in partition.arrivals(fetched):
-                    rejects, onward = _split(partition.stage.process(arrival.records), Reject)
-                    for reject in rejects:
-                        turn.publish(reject)
-                    turn.forward_results(onward, arrival)
-                    site.metrics.count_input(arrival.records)
+            await partition.site.background.take_turn(partition.address, _judge(partition, fetched))
+
+
+async def _judge(partition: StagePartition[DriftStage], fetched: Fetched) -> None:
+    site = partition.site
+    async with partition.turn(fetched, onward=site.topics.diagnosis_log) as turn:
+        for arrival, results in await partition.process(fetched):
+            rejects, onward = _split(results, Reject)
+            for reject in rejects:
+                turn.publish(reject)
+            turn.forward_results(onward, arrival)
+            site.metrics.count_input(arrival.records)
 
 
 async def cp_kernn(stream: Stream[StagePartition[DiagnosisStage]]) -> None:

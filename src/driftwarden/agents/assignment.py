@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 
+from driftwarden.agents.background import Background
 from driftwarden.agents.checkpoints import StagePartition
 from driftwarden.agents.cluster import Address, Fenced, Fetched
 from driftwarden.agents.health import Health
@@ -16,10 +17,18 @@ from driftwarden.errors import StateError
 
 log = logging.getLogger(__name__)
 _LOADING = "joining the group and loading state"
+_LAST_TURN_SECONDS = 10  # well within the time that the group waits for a member
 
 
 class Assignment:
-    def __init__(self, cluster: LiveCluster, make: Callable[[Address], Partition], health: Health) -> None:
+    def __init__(
+        self,
+        cluster: LiveCluster,
+        make: Callable[[Address], Partition],
+        health: Health,
+        background: Background,
+    ) -> None:
+        self._background = background
         self.partitions: dict[Address, Partition] = {}
         self.active = False  # all partitions are loaded, and the group has not asked for them back
         self._cluster, self._make, self._health = cluster, make, health
@@ -67,9 +76,10 @@ class Assignment:
         log.info("ready after %.1f s, with %s", time.monotonic() - started, self._summary())
 
     async def release(self) -> None:
-        """Saves everything, so that the next owner repeats nothing."""
+        """Saves everything, so that the next owner repeats nothing, unless a turn takes too long."""
         self.active, self._health.loading = False, "joining the group"
         async with self._saving:
+            self._forget(await self._background.stop(_LAST_TURN_SECONDS))
             await self._save_inputs(copy=True)
             for partition in self.stages():
                 await self._checkpoint(partition)
@@ -83,8 +93,10 @@ class Assignment:
         """Saves the partition that has waited longest, if it is due."""
         async with self._saving:
             due = [one for one in self.stages() if self.active and one.unsaved_seconds() >= seconds]
-            if due:
-                await self._checkpoint(max(due, key=Partition.unsaved_seconds))
+            for partition in sorted(due, key=Partition.unsaved_seconds, reverse=True):
+                if partition.pause_for_checkpoint():
+                    await self._checkpoint(partition)
+                    break
 
     async def _save_inputs(self, copy: bool) -> None:
         with suppress(Fenced):

@@ -21,7 +21,7 @@ from driftwarden.agents.partitions import Partition, delivered
 from driftwarden.agents.snapshots import INBOX, Snapshots
 from driftwarden.agents.turns import Arrival, Site
 from driftwarden.errors import StateError
-from driftwarden.schemas.records import FLEET
+from driftwarden.schemas.records import FLEET, Record
 from driftwarden.schemas.state import pack, unpack
 from driftwarden.stages.relay import Inbox, unseal
 from driftwarden.stages.stage import Stage
@@ -44,10 +44,16 @@ class StagePartition(Partition, Generic[S]):
 
     @property
     def wants_input(self) -> bool:
-        return not self._saving
+        return not (self._saving or self.site.background.is_busy(self.address))
+
+    def pause_for_checkpoint(self) -> bool:
+        """Says whether one can begin now. If a slow turn is in the way, no other follows it until then."""
+        is_busy = self.site.background.is_busy(self.address)
+        self._saving |= is_busy
+        return not is_busy
 
     def assets(self) -> set[str]:
-        if not self._saving:
+        if self.wants_input:
             self._changed |= self.stage.take_changed()
         return (self._snapshots.keys() | self._changed) - {FLEET}
 
@@ -96,6 +102,12 @@ class StagePartition(Partition, Generic[S]):
                 continue
             if records:
                 yield Arrival(message.offset, records, envelope.since)
+
+    async def process(self, fetched: Fetched) -> Iterable[tuple[Arrival, list[Record]]]:
+        """Each arrival with the stage's results, which may take long."""
+        arrivals = list(self.arrivals(fetched))
+        results = await self.site.background.process(self.stage, [arrival.records for arrival in arrivals])
+        return zip(arrivals, results, strict=True)
 
     async def checkpoint(self) -> None:
         """After any exception, `Fenced` included, the partition must be dropped and loaded again."""

@@ -17,9 +17,9 @@ class Health:
             str, str
         ] = {}  # as in a tick. A fresh worker would wait as well, so this one is live
 
-    def progress(self, duty: str) -> None:
+    def progress(self, duty: str, at: float | None = None) -> None:
         """`duty` completes the sentence "no progress in ..."."""
-        self._last[duty] = time.monotonic()
+        self._last[duty] = time.monotonic() if at is None else at
 
     def stall(self, seconds: float | None = None) -> str | None:
         duty, last = min(self._last.copy().items(), key=lambda item: item[1], default=("", time.monotonic()))

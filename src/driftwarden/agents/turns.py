@@ -1,9 +1,10 @@
 """What the partitions of a worker share, and the messages that one turn of an agent gives."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from driftwarden.agents.background import Inline
 from driftwarden.agents.cluster import Address, Cluster, Outgoing
 from driftwarden.agents.metrics import Metrics
 from driftwarden.connectors.kafka.topics import Topics
@@ -22,6 +23,7 @@ class Site:
     metrics: Metrics
     encode: Callable[[Output], bytes]
     accept_loss: bool = False
+    background: Inline = field(default_factory=Inline)
 
     @property
     def layout(self) -> str:

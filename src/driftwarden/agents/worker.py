@@ -10,6 +10,7 @@ from typing import Any
 
 from driftwarden.agents.app import build_app
 from driftwarden.agents.assignment import AssetStates, Assignment
+from driftwarden.agents.background import Background
 from driftwarden.agents.checkpoints import StagePartition
 from driftwarden.agents.cluster import Address, Fetched
 from driftwarden.agents.driver import explained
@@ -63,10 +64,18 @@ class Worker:
         self._described = self._cluster.describe_all([*ingest.topics, *self._topics.internal])
         ids = {topic: id for topic, (id, _) in self._described.items()}
         count = self._described[self._topics.drift_log][1]
+        self._background = Background(self.fail)
         self._site = Site(
-            self._cluster, self._topics, ids, count, metrics, output_encoder(kafka), accept_loss
+            self._cluster,
+            self._topics,
+            ids,
+            count,
+            metrics,
+            output_encoder(kafka),
+            accept_loss,
+            self._background,
         )
-        self._assignment: Assignment = Assignment(self._cluster, self._partition, health)
+        self._assignment: Assignment = Assignment(self._cluster, self._partition, health, self._background)
         for name, table in self.app.tables.items():
             table.show(AssetStates(self._assignment, name))
         self._clock = Clock(self._site, self._cluster, self._assignment, health)
@@ -97,7 +106,7 @@ class Worker:
             self._outcome.set_result(error)
 
     def wanted(self) -> dict[Address, int]:
-        self._health.progress("processing")
+        self._health.progress("processing", self._background.last_progress())
         return self._assignment.wanted()
 
     def taker(self, fetched: Fetched) -> Partition | None:
