@@ -199,12 +199,12 @@ def test_a_baseline_can_be_a_stretch_in_the_middle():
     assert run(*pieces(samples, [400, 700]), drift=baseline, restart=True).steps() == EPISODE
 
 
-def test_an_episode_that_keeps_changing_has_few_updates():
+def test_an_episode_that_keeps_changing_tells_the_changes_and_no_more():
     values = noise(30_000)
     values[1000:] += np.repeat(np.random.default_rng(0).choice([-20, 20], (58, 4)), 500, axis=0)
     plant = run(wide(values))
     assert plant.steps() == [("drift", "raised")]
-    assert len(plant.of(Alert)) <= 12
+    assert 58 / 2 <= len(plant.of(Alert)) <= 58
 
 
 @pytest.mark.parametrize("seed", range(4))

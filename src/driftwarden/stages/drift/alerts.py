@@ -23,7 +23,7 @@ _GROWN = 1.5  # times the deviation that was last told
 class Told(Struct):
     """What the alerts of the open episode have said."""
 
-    tags: dict[str, TagChange] = {}  # each as it was last told
+    tags: dict[str, TagChange] = {}  # each as it was last told, with a direction if it ever had one
     rise: int = 0  # of the severity
 
 
@@ -41,7 +41,9 @@ class DriftAlerts:
             opening.append(f"last seen {last_seen:%Y-%m-%d %H:%M} UTC")
         if told.tags and (news := _news(tags[:_DESCRIBED], told.tags)):
             opening.append(news)
-        told.tags |= {tag.name: tag for tag in tags}
+        told.tags |= {
+            tag.name: tag for tag in tags if tag.direction != "unsteady" or tag.name not in told.tags
+        }
         told.rise = max(told.rise, _RISE * sum(event.score >= score for score in _RISING_SCORES))
         message = ": ".join(filter(None, [", ".join(opening), _describe(event.tags, conditions)])) + "."
         return self._episodes.report(
