@@ -71,6 +71,16 @@ def test_hundreds_of_labels_with_no_end_share_the_rows(classes, order):
     assert len(plant.of(Reject)) < 10 * len(labels)
 
 
+def test_the_labels_that_share_a_time_are_limited(monkeypatch):
+    monkeypatch.setattr("driftwarden.stages.labels.book._MOST_OVERLAPS", 5)
+    labels = [Label("pump", f"wo-{n}", "seal", at(600 + n)) for n in range(7)]
+    plant = Plant().send(wide(noise(1000)), *labels).finish()
+    assert [reject.reason.split(":")[0] for reject in plant.of(Reject)] == [
+        f"label wo-{n} overlaps 5 others" for n in (5, 6)
+    ]
+    assert labelled(plant)[-1] == ("wo-4", "seal", 604, 999)
+
+
 @given(
     st.lists(
         st.tuples(st.sampled_from("abcd"), st.sampled_from(["seal", "rub", None]), *[st.integers(0, 5)] * 2),

@@ -25,6 +25,7 @@ _PLAIN = np.zeros(0, np.int64)
 _MAY_BE = "the asset was off or silent, or drift.history_kib is too small"
 _MOST_ACCEPTED = 8
 _MOST_AT_ONCE = 16
+_MOST_OVERLAPS = 1000  # settling them takes a time that grows with their square
 
 Resolved = tuple[Labelled | Reject, list[Rows]]
 """What a label came to, and those of its rows that are newly of its class."""
@@ -177,7 +178,8 @@ class LabelBook:
 
     def _apply(self, label: Label, now: int | None, changed: dict[str, Label]) -> Iterator[Labelled | Reject]:
         before, since = self.state.applied.pop(label.id, (None, NEVER))
-        if label.label and len(self._history.times(label.start, label.end)):
+        problem = label.label and self._problem(label, label != before, now)
+        if label.label and not problem:
             asleep, self.state.asleep = self.state.asleep, []
             self.state.applied |= {own.id: Applied(own) for own in asleep}
             self.state.applied[label.id] = Applied(
@@ -187,8 +189,8 @@ class LabelBook:
         else:
             if before and before.label:
                 yield Labelled(self._asset, label.id, None, [])
-            if label.label:
-                yield reject(label, f"label {label.id} matches no rows: {self._why_not(label, now)}")
+            if problem:
+                yield reject(label, f"label {label.id} {problem}")
             elif before is None:
                 yield reject(label, f"label {label.id} cannot be withdrawn: this asset has no such label")
             label = replace(label, label=None)
@@ -200,6 +202,13 @@ class LabelBook:
                 yield from overlaps.disagreements(label, overlaps.rivals(label, self._standing()))
         if len(self.state.applied) > MOST_LABELS:
             del self.state.applied[next(iter(self.state.applied))]
+
+    def _problem(self, label: Label, is_new: bool, now: int | None) -> str | None:
+        if not len(self._history.times(label.start, label.end)):
+            return f"matches no rows: {self._why_not(label, now)}"
+        if is_new and len(overlaps.overlapping(label, self._standing())) >= _MOST_OVERLAPS:
+            return f"overlaps {_MOST_OVERLAPS:,} others: give the earlier ones an end"
+        return None
 
     def _standing(self) -> list[Label]:
         return [label for label, _ in self.state.applied.values() if label.label]
