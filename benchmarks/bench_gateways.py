@@ -61,7 +61,7 @@ def ingest_of(make, topic, tags, assets):
         for offset, (key, value) in enumerate(make(tags, assets))
     ]
     gateways = tuple(GatewaySettings(name, name) for name in ("telegraf", "influx", "kepware", "umh"))
-    stage = Ingest(IngestSettings(gateways), "ns", lambda id: avro.own_schema("Sample"))
+    stage = Ingest(IngestSettings(gateways), "ns", lambda id: avro.own_schema("Sample"), keep_series=True)
     route = {f"line.pump{index}": index % PARTITIONS for index in range(assets)}.__getitem__
     fetch = 1000 * (tags if topic == "umh" else 1)
 

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from driftwarden.schemas.gateways.messages import Message
 from driftwarden.schemas.gateways.settings import GatewaySettings
 from driftwarden.schemas.gateways.sources import source
+from driftwarden.schemas.memo import Memo
 from driftwarden.schemas.records import Samples
 from driftwarden.schemas.stored import stored
 
@@ -27,21 +28,26 @@ class SeriesReader:
     def __init__(self, gateway: GatewaySettings, used: Collection[str]) -> None:
         """`used` are the paths that the mapping reads for something else."""
         self._left_out = {_GATEWAY, *used}
-        self._sources = [
-            (spec, source(spec, gateway.topic)) for spec in gateway.series or () if spec not in used
-        ]
+        self._specs = [spec for spec in gateway.series or () if spec not in used]
+        self._sources = [source(spec, gateway.topic) for spec in self._specs]
+        self._known = Memo[tuple, str](self._text, lambda parts: len(repr(parts)) // 32)
 
     def __call__(self, item: Any, document: Any, message: Message) -> str:
-        words = []
-        for spec, find in self._sources:
+        parts: tuple = ()
+        for find in self._sources:
             found = find(item, document, message)
-            if type(found) is dict:
+            parts += (tuple(found.items()) if type(found) is dict else found,)
+        try:
+            return self._known[parts]
+        except TypeError:  # a list or an object among them
+            return self._text(parts)
+
+    def _text(self, parts: tuple) -> str:
+        words = []
+        for spec, found in zip(self._specs, parts, strict=True):
+            if type(found) is tuple:
                 words += sorted(
-                    [
-                        f"{key}={value}"
-                        for key, value in found.items()
-                        if f"{spec}.{key}" not in self._left_out
-                    ]
+                    f"{key}={value}" for key, value in found if f"{spec}.{key}" not in self._left_out
                 )
             elif found is not None:
                 words.append(found.decode(errors="backslashreplace") if type(found) is bytes else str(found))
