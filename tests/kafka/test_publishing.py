@@ -142,6 +142,12 @@ def test_a_file_of_labels_loses_only_its_bad_lines(kafka, command, tmp_path, cap
     assert "cannot be read" in errors and "did you mean 'pump-7'" in errors
 
 
+def test_forget(kafka, command):
+    report(kafka, "pump-7")
+    command("forget", "pump-7")
+    assert [(one.asset, one.action) for one in received(kafka, "commands")] == [("pump-7", "forget_regions")]
+
+
 def test_accept_and_shelve(kafka, command):
     report(kafka, "pump-7")
     command("accept", "pump-7", "--by", "day shift", "--note", "new impeller")
