@@ -199,7 +199,7 @@ def follow_suspects(limits: Limits, evidence: Evidence, scales: Scales) -> None:
 
 @kernel(_nrt=False)
 def _follow_recent_rows(limits: Limits, evidence: Evidence, scales: Scales, j: int) -> None:
-    """A slow view is forgotten when a quicker one shows that the deviation is gone."""
+    """The slow views are forgotten when a quicker one shows that the deviation is gone."""
     views, averages = limits.views, evidence.averages
     for quick in range(len(views)):
         signal, limit = views[quick].signal, scales.limits[quick, j]
@@ -212,8 +212,8 @@ def _follow_recent_rows(limits: Limits, evidence: Evidence, scales: Scales, j: i
             if views[slow].signal == signal:
                 size, now = abs(averages[slow, j]), averages[quick, j] * np.sign(averages[slow, j])
                 gone |= scales.shares[slow, j] > FADED and 4 * now < size and size - now > limit
-        for slow in range(quick + 1, len(views) if gone else 0):
-            if views[slow].signal == signal:
+        for slow in range(len(views) if gone else 0):
+            if views[slow].signal < STEP and views[slow].rate < views[quick].rate:
                 averages[slow, j] = 0
 
 

@@ -19,7 +19,7 @@ from driftwarden.schemas.times import DAY, Duration
 
 MOST_CONDITIONS = 16
 _GAP_PERIODS = 5
-_YEAR = 365 * DAY
+_YEAR = 410 * DAY
 _MAP_POINTS = 256
 _REPEATS = 8
 _STEP_ROWS, _STEP_BLOCK = 8192, 256
