@@ -23,7 +23,6 @@ STEP_CLIP = _F(4.5)
 _BEYOND = _F(1.6)  # in limits
 _RECENT = _F(1 / 8)  # the rate of a signal's plain size and centre
 FADED = _F(0.5)  # of a limit
-_IGNORED = _F(0.3)  # of a limit: the most that a deviation counts in a direction that does not matter
 
 VIEW = np.dtype(
     [("signal", "i4"), ("rate", "f4"), ("joint", "f4")]
@@ -73,17 +72,15 @@ class Scales(NamedTuple):
     signals: np.ndarray
     paces: np.ndarray  # for each signal: 1, or 0 where the row has no news
     limits: np.ndarray  # of each view, as they apply to this row
-    shares: np.ndarray  # of each view
     sides: np.ndarray  # 1 if only rises count, -1 if only falls do, and otherwise 0
 
 
 def new_scales(limits: Limits) -> Scales:
-    views, n = limits.limits.shape
+    n = len(limits.reliance)
     return Scales(
         signals=np.zeros((SIGNALS, n), _F),
         paces=np.zeros((SIGNALS, n), _F),
         limits=limits.limits.copy(),
-        shares=np.zeros((views, n), _F),
         sides=np.zeros(n, _F),
     )
 
@@ -125,60 +122,47 @@ def weigh(limits: Limits, evidence: Evidence, scales: Scales) -> np.float32:
     for signal in range(SIGNALS):
         for j in range(n):
             evidence.shares[signal, j] = 0
-    joint, one_sided = _F(0), _sum_of_squares(scales.sides) > 0
+    joint = _F(0)
     for v in range(len(limits.views)):
-        view, averages, shares, own = (
-            limits.views[v],
-            evidence.averages[v],
-            scales.shares[v],
-            scales.limits[v],
+        view = limits.views[v]
+        signal, own = view.signal, scales.limits[v]
+        squares = _advance(
+            evidence.averages[v], signals[signal], paces[signal], own, scales.sides, evidence.shares[signal], view
         )
-        _advance(averages, signals[view.signal], paces[view.signal], own, view.signal, view.rate)
-        for j in range(n if one_sided else 0):
-            side = scales.sides[j]
-            if side and view.signal == SPREAD:
-                averages[j] = 0
-            elif side:
-                averages[j] = side * max(side * averages[j], -_IGNORED * own[j])
-        falls, largest = _F(view.signal != SPREAD), evidence.shares[view.signal]
-        for j in range(n):
-            shares[j] = max(averages[j], -falls * averages[j]) / own[j]
-        for j in range(n):
-            largest[j] = max(largest[j], shares[j])
-        if view.joint < np.inf:
-            joint = max(joint, _sum_of_squares(shares) / view.joint)
+        joint = max(joint, squares / view.joint)
     scores, each = evidence.scores, evidence.shares
     for j in range(n):
         scores[j] = max(max(each[LEVEL, j], each[FIT, j]), max(each[STEP, j], each[SPREAD, j]))
     return np.sqrt(joint)
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, fastmath={"reassoc"})
 def _advance(
     averages: np.ndarray,
     values: np.ndarray,
     paces: np.ndarray,
     limits: np.ndarray,
-    signal: int,
-    rate: np.float32,
-) -> None:
-    """STEP and SPREAD saturate just past their limits, so that a huge upset fades as soon as a small one."""
-    if signal < STEP:
-        for j in range(len(averages)):
-            bound = max(CLIP, _BEYOND * limits[j])
-            averages[j] += paces[j] * rate * (min(max(values[j], -bound), bound) - averages[j])
-    else:
-        clip = STEP_CLIP if signal == STEP else STEP_CLIP * STEP_CLIP
-        for j in range(len(averages)):
-            average = averages[j] + paces[j] * rate * (min(max(values[j], -clip), clip) - averages[j])
-            averages[j] = min(max(average, -_BEYOND * limits[j]), _BEYOND * limits[j])
+    sides: np.ndarray,
+    largest: np.ndarray,
+    view: np.record,
+) -> np.float32:
+    """Gives the sum of the squared shares.
 
-
-@kernel(_nrt=False, fastmath={"reassoc", "contract"})
-def _sum_of_squares(values: np.ndarray) -> np.float32:
-    total = _F(0)
-    for value in values:
-        total += value * value
+    STEP and SPREAD saturate just past their limits, so that a huge upset fades as soon as a small one.
+    """
+    rate, spread, total = view.rate, view.signal == SPREAD, _F(0)
+    clip, stretch, most = CLIP, _BEYOND, _F(1e9)
+    if view.signal >= STEP:
+        clip, stretch, most = STEP_CLIP * STEP_CLIP if spread else STEP_CLIP, _F(0), _BEYOND
+    for j in range(len(averages)):
+        limit, side = limits[j], sides[j]
+        bound = max(clip, stretch * limit)
+        average = averages[j] + paces[j] * rate * (min(max(values[j], -bound), bound) - averages[j])
+        averages[j] = average = min(max(average, -most * limit), most * limit)
+        counted = average * (_F(1) - abs(side)) if spread else abs(average) if side == 0 else average * side
+        share = max(counted, _F(0)) / limit
+        largest[j] = max(largest[j], share)
+        total += share * share
     return total
 
 
@@ -211,7 +195,7 @@ def _follow_recent_rows(limits: Limits, evidence: Evidence, scales: Scales, j: i
         for slow in range(quick + 1, len(views)):
             if views[slow].signal == signal:
                 size, now = abs(averages[slow, j]), averages[quick, j] * np.sign(averages[slow, j])
-                gone |= scales.shares[slow, j] > FADED and 4 * now < size and size - now > limit
+                gone |= size > FADED * scales.limits[slow, j] and 4 * now < size and size - now > limit
         for slow in range(len(views) if gone else 0):
             if views[slow].signal < STEP and views[slow].rate < views[quick].rate:
                 averages[slow, j] = 0
@@ -224,7 +208,7 @@ def _suspect(limits: Limits, evidence: Evidence, scales: Scales, worst: int) -> 
     if evidence.shares[FIT, worst] > evidence.shares[LEVEL, worst]:
         fit = level = 0
         for v in range(len(views)):
-            if views[v].signal == FIT and scales.shares[v, worst] == evidence.shares[FIT, worst]:
+            if views[v].signal == FIT and abs(averages[v, worst]) > scales.limits[v, worst]:
                 fit = v
         for v in range(len(views)):
             if views[v].signal == LEVEL and views[v].rate == views[fit].rate:
