@@ -12,7 +12,6 @@ from driftwarden.models.cdmp.evidence import FADED
 from driftwarden.models.cdmp.expectation import EXPECTED, FIT, LEVEL, UNIT
 from driftwarden.models.cdmp.tracing import Traced, mean_of, trace
 from driftwarden.models.cdmp.watch import Loop
-from driftwarden.models.residuals import trace as trace_steps
 from driftwarden.schemas.stored import Array, require, stored
 
 _CLEARLY = 20.0  # in twice the log likelihood
@@ -66,8 +65,8 @@ def learn_concept(loop: Loop, present: Accepted, inputs: np.ndarray) -> Accepted
     slowest = loop.limits.limits[loop.limits.views["signal"] == FIT][-1]
     if (np.abs(fits) > slowest).any() or np.mean(fits**2) > FADED**2:
         concept = _moved(loop, concept, inputs, np.ones_like(wrong))
-    results = look_back(loop, concept, inputs).results
-    steps = trace_steps(loop.steps, results[:, LEVEL], np.ones(len(inputs), bool)).residuals
+    results, limits = look_back(loop, concept, inputs).results, loop.limits
+    steps = (results[1:, FIT] - limits.memory * results[:-1, FIT]) * limits.whitening
     sizes = np.sqrt(
         np.max([mean_of((own - mean_of(own)) ** 2) for own in (results[:, LEVEL], results[:, FIT], steps)], 0)
     )

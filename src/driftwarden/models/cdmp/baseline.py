@@ -8,7 +8,6 @@ from msgspec import Struct
 from driftwarden.models.cdmp.evidence import Limits
 from driftwarden.models.cdmp.expectation import Regions
 from driftwarden.models.cdmp.inputs import Layout
-from driftwarden.models.residuals import HealthyModel
 from driftwarden.schemas.stored import Array, require, stored
 
 Name = str | int
@@ -41,7 +40,6 @@ class Chart(NamedTuple):
 @stored()
 class Baseline(Struct, frozen=True):
     regions: Regions
-    steps: HealthyModel  # of the symptoms' LEVEL, for their STEP
     limits: Limits
     layout: Layout
     tags: tuple[Name, ...]
@@ -56,9 +54,7 @@ class Baseline(Struct, frozen=True):
         layout, columns = self.layout, self.layout.sources["column"]
         symptoms = len(layout.tags) - layout.conditions
         require(self.regions.slopes.shape[1:] == (layout.given, symptoms), "the regions do not fit the tags")
-        require(
-            len(self.steps.tags) == len(self.limits.reliance) == symptoms, "the limits do not fit the tags"
-        )
+        require(len(self.limits.reliance) == symptoms, "the limits do not fit the tags")
         known = ((columns >= 0) & (columns < len(self.tags))).all() and len(self.chart.centre) == len(
             self.tags
         )

@@ -8,7 +8,6 @@ import numpy as np
 from driftwarden.models.cdmp.evidence import (
     CLIP,
     SPREAD,
-    STEP,
     VIEW,
     Limits,
     new_evidence,
@@ -17,16 +16,18 @@ from driftwarden.models.cdmp.evidence import (
 )
 from driftwarden.models.cdmp.expectation import FIT, LEVEL
 from driftwarden.models.cdmp.partition import STRETCHES
+from driftwarden.models.cdmp.tracing import mean_of
 from driftwarden.models.healthy import SLOW_WAVES, slow_variance
 from driftwarden.models.residuals import GROUP
 
-_STEP_SCALES, _SPREAD_SCALES = (4, 16), (16, 64)
+_SPREAD_SCALES = (8, 64)
 _LONGEST_UNBROKEN = 32
 _MOST_SAMPLES = 1 << 22  # values
 _MARGIN = 2.0
 _LEAST = 1.5
 _UNSEEN = 8.0
 _OVERFIT = 1.0
+_FEWEST_STEPS = 16
 _WIDEST = 12.0
 _LEAST_SPREAD = 1.5  # a smaller rise in a deviation's scatter is never a drift
 _ROOT_VARIANCE = 2 / 9  # the cube root of a squared normal is close to normal, with this variance
@@ -49,31 +50,33 @@ def new_views(rows: int, thinning: float = 1.0) -> np.ndarray:
     """From two rows up, fourfold, as far as a stretch of the healthy rows is as long."""
     scales = [2 * 4**n for n in range(12) if n < 3 or 2 * 4**n * STRETCHES <= rows * thinning]
     pairs = [(signal, scale) for signal in (LEVEL, FIT) for scale in scales]
-    pairs += [(STEP, scale) for scale in _STEP_SCALES] + [(SPREAD, scale) for scale in _SPREAD_SCALES]
+    pairs += [(SPREAD, scale) for scale in _SPREAD_SCALES]
     return np.array([(signal, 1 / scale, np.inf) for signal, scale in pairs], VIEW)
 
 
-def calibrate(signals: np.ndarray, extent: Extent) -> Limits:
-    """`signals` is held-out rows x (LEVEL, FIT, STEP) x symptoms, with NaN for no news."""
-    n_rows, _, n = signals.shape
+def calibrate(deviations: np.ndarray, fresh: np.ndarray, extent: Extent) -> Limits:
+    """`deviations` is held-out rows x (LEVEL, FIT) x symptoms, with NaN where unknown."""
+    n_rows, _, n = deviations.shape
+    memory, whitening, steps = _steps(deviations[:, FIT], fresh)
+    signals = np.concatenate([deviations, steps[:, None]], axis=1)
     views = new_views(n_rows, extent.thinning)
     # Thinned rows reach further back than they seem to.
     replayed = views.copy()
     replayed["rate"] = np.maximum(
         views["rate"], np.minimum(views["rate"] * extent.thinning, 1 / _LONGEST_UNBROKEN)
     )
-    peaks, samples = _replayed(replayed, signals)
+    peaks, samples = _replayed(replayed, memory, whitening, deviations, fresh)
     every = -(-n_rows // len(samples))
     counts = np.isfinite(signals).sum(axis=0).clip(1)
     plain = np.nan_to_num(signals[::every]).clip(-CLIP, CLIP)
-    heaviness = _heaviness(signals[::every, STEP])
-    values = _independent_values(plain[:, LEVEL], n_rows, counts[STEP])
+    heaviness = _heaviness(steps[::every])
+    values = _independent_values(plain[:, LEVEL], n_rows, counts[SPREAD])
     limits = np.empty((len(views), n), np.float32)
     for v, (signal, rate, _) in enumerate(replayed.tolist()):
         sigmas = _sigmas(2 * extent.budget_rows * n * min(16 * views["rate"][v], 1))
         series, white = samples[:, v], rate / (2 - rate)
         tails = 1.1 * heaviness**0.8 if rate > 1 / 8 else heaviness**0.5
-        count = counts[min(signal, STEP)]
+        count = counts[signal]
         if signal == SPREAD:
             roots = np.cbrt(1 + series)
             usual = roots.mean(axis=0)
@@ -84,9 +87,9 @@ def calibrate(signals: np.ndarray, extent: Extent) -> Limits:
             limit = np.maximum((np.maximum(usual, 1) + reach) ** 3 - 1, _MARGIN * peaks[v])
             limits[v] = limit.clip(_LEAST_SPREAD**2 - 1)
             continue
-        own = plain[:, signal] * (n_rows / count if signal == STEP else 1)
+        own = plain[:, signal]
         variance = np.maximum((series**2).mean(axis=0), white)
-        whole = np.maximum((own**2).mean(axis=0), 1e-9) if signal < STEP else variance
+        whole = np.maximum((own**2).mean(axis=0), 1e-9)
         slow = slow_variance(own) + own.mean(axis=0) ** 2
         unknown = _unknown(slow, SLOW_WAVES / count * own.any(axis=0), whole)
         limit = np.sqrt((sigmas * tails) ** 2 * variance + extent.unseen * _UNSEEN**2 * unknown)
@@ -95,8 +98,7 @@ def calibrate(signals: np.ndarray, extent: Extent) -> Limits:
             limit *= (1 + _OVERFIT * (min(n, GROUP) / np.median(values)) ** 2) ** 0.25
         widest = _WIDEST / 2 * (2 - min(n_rows * extent.thinning / extent.budget_rows, 1))
         limit = np.maximum(np.minimum(limit, widest), _MARGIN * peaks[v])
-        if signal < STEP:
-            limit = limit.clip(_LEAST, _WIDEST)
+        limit = limit.clip(_LEAST, _WIDEST)
         limits[v] = np.minimum(limit, limits[v - 1]) if v and views["signal"][v - 1] == signal else limit
         if rate <= 1 / 16 and signal != LEVEL:
             lengths = np.sqrt(((series / limits[v]) ** 2).sum(axis=1))
@@ -105,19 +107,32 @@ def calibrate(signals: np.ndarray, extent: Extent) -> Limits:
                 reach = max(reach, _JOINT_LEAST * np.sqrt((limits[v] ** -2.0).sum()))
             views["joint"][v] = reach**2
     level, fit = (limits[views["signal"] == signal] for signal in (LEVEL, FIT))
-    return Limits(views, limits, ((level / fit).max(axis=0) - 1).clip(0))
+    return Limits(views, limits, ((level / fit).max(axis=0) - 1).clip(0), memory, whitening)
 
 
-def _replayed(views: np.ndarray, signals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _steps(fits: np.ndarray, fresh: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each symptom's memory and whitening, as in `Limits`, and each row's STEP. Its scatter is never near 0."""
+    fits = np.where(fresh, fits.clip(-CLIP, CLIP), np.nan)
+    latest = np.maximum.accumulate(np.where(fresh, np.arange(len(fits))[:, None], 0), axis=0)
+    before = np.where(fresh, np.take_along_axis(fits, np.roll(latest, 1, axis=0), axis=0), np.nan)
+    memory = (mean_of(fits * before) / (mean_of(before**2) + 1e-9)).clip(0, 1)
+    errors = fits - memory * before
+    whitening = np.where(fresh.sum(axis=0) >= _FEWEST_STEPS, 1 / np.sqrt(mean_of(errors**2)).clip(0.05), 0)
+    return memory.astype(np.float32), whitening.astype(np.float32), (errors * whitening).astype(np.float32)
+
+
+def _replayed(
+    views: np.ndarray, memory: np.ndarray, whitening: np.ndarray, signals: np.ndarray, fresh: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Each view's second highest peak among the stretches, as one upset must not set a limit. And samples."""
     n_rows, _, n = signals.shape
-    wide = np.where(views["signal"] < STEP, 1, 1e6)[:, None] * np.ones(n)
-    limits = Limits(views, wide.astype(np.float32), np.zeros(n, np.float32))
+    wide = np.where(views["signal"] < SPREAD, 1, 1e6)[:, None] * np.ones(n)
+    limits = Limits(views, wide.astype(np.float32), np.zeros(n, np.float32), memory, whitening)
     peaks = np.zeros((STRETCHES, len(views), n), np.float32)
     samples = np.zeros(
         (min(n_rows, 4096, max(_MOST_SAMPLES // peaks[0].size, 256)), len(views), n), np.float32
     )
-    replay(limits, new_evidence(limits), new_scales(limits), signals, peaks, samples)
+    replay(limits, new_evidence(limits), new_scales(limits), signals, fresh, peaks, samples)
     return np.sort(peaks, axis=0)[-2], samples
 
 

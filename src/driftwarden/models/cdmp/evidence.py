@@ -1,7 +1,6 @@
 """Averages each symptom's deviations at every time scale, and sets them against their limits.
 
-A view is one signal averaged at one rate. Beside LEVEL and FIT there is STEP, a level's error given the other
-levels and those one row back, and SPREAD, the excess of that error's variance. A view's share is its size
+A view is one signal averaged at one rate. Beside LEVEL and FIT there is SPREAD, the excess variance of STEP, which is the part of FIT that its last reading does not predict. A view's share is its size
 over its limit, and a symptom's score is its largest share.
 
 A symptom that is shown to be wrong becomes a suspect. It then says nothing of the others, so that they are not
@@ -16,7 +15,8 @@ from driftwarden.models.cdmp.expectation import FIT, LEVEL, LOST, UNIT
 from driftwarden.models.jit import kernel
 from driftwarden.schemas.stored import Array, require, stored
 
-STEP, SPREAD, SIGNALS = 2, 3, 4
+SPREAD, SIGNALS = 2, 3
+STEP = SIGNALS  # weighed only through SPREAD
 _F = np.float32
 CLIP = _F(8)  # the most that a row counts, unless a limit is near that
 STEP_CLIP = _F(4.5)
@@ -35,6 +35,8 @@ class Limits(NamedTuple):
     limits: Annotated[np.ndarray, Array(_F, "views", "symptoms")]
     # By how much FIT's limits fall short of LEVEL's. With no other input known, the two are one signal.
     reliance: Annotated[np.ndarray, Array(_F, "symptoms")]
+    memory: Annotated[np.ndarray, Array(_F, "symptoms")]  # the share of FIT that its next reading keeps
+    whitening: Annotated[np.ndarray, Array(_F, "symptoms")]  # gives STEP unit variance
 
     def check(self) -> None:
         require(np.isin(self.views["signal"], range(SIGNALS)).all(), "a view is of no signal")
@@ -44,6 +46,7 @@ class Limits(NamedTuple):
 class Evidence(NamedTuple):
     averages: Annotated[np.ndarray, Array(_F, None, "symptoms")]  # for each view
     sizes: Annotated[np.ndarray, Array(_F, 2, "symptoms")]  # LEVEL's and FIT's recent size, with no bound
+    last: Annotated[np.ndarray, Array(_F, "symptoms")]  # FIT at the last fresh reading
     centres: Annotated[np.ndarray, Array(_F, "symptoms")]  # STEP's recent mean
     suspects: Annotated[np.ndarray, Array(np.uint8, "symptoms")]
     shares: Annotated[np.ndarray, Array(_F, SIGNALS, "symptoms")]  # each signal's largest, on the last row
@@ -59,6 +62,7 @@ def new_evidence(limits: Limits) -> Evidence:
     return Evidence(
         averages=np.zeros((views, n), _F),
         sizes=np.zeros((2, n), _F),
+        last=np.zeros(n, _F),
         centres=np.zeros(n, _F),
         suspects=np.zeros(n, np.uint8),
         shares=np.zeros((SIGNALS, n), _F),
@@ -70,7 +74,7 @@ class Scales(NamedTuple):
     """One row as it is weighed. Each array ends in the symptoms."""
 
     signals: np.ndarray
-    paces: np.ndarray  # for each signal: 1, or 0 where the row has no news
+    paces: np.ndarray  # for the deviations and for their steps: 1, or 0 where the row has no news
     limits: np.ndarray  # of each view, as they apply to this row
     sides: np.ndarray  # 1 if only rises count, -1 if only falls do, and otherwise 0
 
@@ -78,8 +82,8 @@ class Scales(NamedTuple):
 def new_scales(limits: Limits) -> Scales:
     n = len(limits.reliance)
     return Scales(
-        signals=np.zeros((SIGNALS, n), _F),
-        paces=np.zeros((SIGNALS, n), _F),
+        signals=np.zeros((SIGNALS + 1, n), _F),
+        paces=np.zeros((2, n), _F),
         limits=limits.limits.copy(),
         sides=np.zeros(n, _F),
     )
@@ -89,54 +93,67 @@ def new_scales(limits: Limits) -> Scales:
 def set_limits(
     limits: Limits, scales: Scales, results: np.ndarray, j: int, ease: float, smallest: float
 ) -> None:
-    """With a smallest change, as an input. STEP has no unit of the plant's, so it is then left out."""
+    """With a smallest change, as an input. SPREAD has no unit of the plant's, so it is then left out."""
     for v in range(len(limits.views)):
         signal = limits.views[v].signal
-        least = smallest / results[UNIT + signal, j] if signal < STEP else 1e6 * (smallest > 0)
+        least = smallest / results[UNIT + signal, j] if signal < SPREAD else 1e6 * (smallest > 0)
         scales.limits[v, j] = max(limits.limits[v, j] * ease, least)
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def discount(limits: Limits, scales: Scales, results: np.ndarray) -> None:
     """FIT tends to LEVEL as other inputs go unknown, and so must its limits."""
     for j in range(len(limits.reliance)):
         scales.signals[FIT, j] /= _F(1) + results[LOST, j] * limits.reliance[j]
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def weigh(limits: Limits, evidence: Evidence, scales: Scales) -> np.float32:
-    """Takes in LEVEL, FIT and STEP, which are 0 where unknown. Gives the largest share of a joint limit."""
+    """Takes in LEVEL and FIT, which are 0 where unknown. Gives the largest share of a joint limit."""
     signals, paces, n = scales.signals, scales.paces, len(evidence.scores)
+    fits, steps, spreads, last, centres = (
+        signals[FIT],
+        signals[STEP],
+        signals[SPREAD],
+        evidence.last,
+        evidence.centres,
+    )
     for j in range(n):
-        step = signals[STEP, j]
-        surprise = min(min(abs(step - evidence.centres[j]), abs(step)), STEP_CLIP)  # a shift is no spread
-        signals[SPREAD, j] = surprise * surprise - _F(1)
+        steps[j] = (fits[j] - limits.memory[j] * last[j]) * limits.whitening[j]
     for j in range(n):
-        paces[SPREAD, j] = paces[STEP, j]
+        surprise = min(min(abs(steps[j] - centres[j]), abs(steps[j])), STEP_CLIP)  # a shift is no spread
+        spreads[j] = surprise * surprise - _F(1)
     for j in range(n):
-        evidence.centres[j] += paces[STEP, j] * _RECENT * (signals[STEP, j] - evidence.centres[j])
+        last[j] += paces[1, j] * (fits[j] - last[j])
+        centres[j] += paces[1, j] * _RECENT * (steps[j] - centres[j])
     for signal in (LEVEL, FIT):
         for j in range(n):
             size = evidence.sizes[signal, j]
-            evidence.sizes[signal, j] += paces[signal, j] * _RECENT * (abs(signals[signal, j]) - size)
-    for signal in range(SIGNALS):
-        for j in range(n):
-            evidence.shares[signal, j] = 0
+            evidence.sizes[signal, j] += paces[0, j] * _RECENT * (abs(signals[signal, j]) - size)
+    flat = evidence.shares.reshape(-1)
+    for i in range(len(flat)):
+        flat[i] = 0
     joint = _F(0)
     for v in range(len(limits.views)):
         view = limits.views[v]
         signal, own = view.signal, scales.limits[v]
         squares = _advance(
-            evidence.averages[v], signals[signal], paces[signal], own, scales.sides, evidence.shares[signal], view
+            evidence.averages[v],
+            signals[signal],
+            paces[signal // SPREAD],
+            own,
+            scales.sides,
+            evidence.shares[signal],
+            view,
         )
         joint = max(joint, squares / view.joint)
     scores, each = evidence.scores, evidence.shares
     for j in range(n):
-        scores[j] = max(max(each[LEVEL, j], each[FIT, j]), max(each[STEP, j], each[SPREAD, j]))
+        scores[j] = max(max(each[LEVEL, j], each[FIT, j]), each[SPREAD, j])
     return np.sqrt(joint)
 
 
-@kernel(_nrt=False, fastmath={"reassoc"})
+@kernel(_nrt=False, forceinline=True, fastmath={"reassoc"})
 def _advance(
     averages: np.ndarray,
     values: np.ndarray,
@@ -148,15 +165,13 @@ def _advance(
 ) -> np.float32:
     """Gives the sum of the squared shares.
 
-    STEP and SPREAD saturate just past their limits, so that a huge upset fades as soon as a small one.
+    SPREAD saturates just past its limit, so that a huge upset fades as soon as a small one.
     """
     rate, spread, total = view.rate, view.signal == SPREAD, _F(0)
-    clip, stretch, most = CLIP, _BEYOND, _F(1e9)
-    if view.signal >= STEP:
-        clip, stretch, most = STEP_CLIP * STEP_CLIP if spread else STEP_CLIP, _F(0), _BEYOND
+    clip, most = (_F(np.inf), _BEYOND) if spread else (CLIP, _F(np.inf))
     for j in range(len(averages)):
         limit, side = limits[j], sides[j]
-        bound = max(clip, stretch * limit)
+        bound = max(clip, _BEYOND * limit)
         average = averages[j] + paces[j] * rate * (min(max(values[j], -bound), bound) - averages[j])
         averages[j] = average = min(max(average, -most * limit), most * limit)
         counted = average * (_F(1) - abs(side)) if spread else abs(average) if side == 0 else average * side
@@ -166,7 +181,7 @@ def _advance(
     return total
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def follow_suspects(limits: Limits, evidence: Evidence, scales: Scales) -> None:
     """Lets go of those that have returned, gives the others their full score, and takes at most one more."""
     worst, largest = -1, _F(1)
@@ -187,7 +202,7 @@ def _follow_recent_rows(limits: Limits, evidence: Evidence, scales: Scales, j: i
     views, averages = limits.views, evidence.averages
     for quick in range(len(views)):
         signal, limit = views[quick].signal, scales.limits[quick, j]
-        if signal >= STEP:
+        if signal == SPREAD:
             break
         if (quick == 0 or views[quick - 1].signal != signal) and evidence.shares[signal, j] > 1:
             evidence.scores[j] = max(evidence.scores[j], evidence.sizes[signal, j] / limit)
@@ -197,7 +212,7 @@ def _follow_recent_rows(limits: Limits, evidence: Evidence, scales: Scales, j: i
                 size, now = abs(averages[slow, j]), averages[quick, j] * np.sign(averages[slow, j])
                 gone |= size > FADED * scales.limits[slow, j] and 4 * now < size and size - now > limit
         for slow in range(len(views) if gone else 0):
-            if views[slow].signal < STEP and views[slow].rate < views[quick].rate:
+            if views[slow].signal < SPREAD and views[slow].rate < views[quick].rate:
                 averages[slow, j] = 0
 
 
@@ -233,19 +248,20 @@ def replay(
     evidence: Evidence,
     scales: Scales,
     signals: np.ndarray,
+    fresh: np.ndarray,
     peaks: np.ndarray,
     samples: np.ndarray,
 ) -> None:
-    """Weighs rows x (LEVEL, FIT, STEP) x symptoms, with NaN for no news.
+    """Weighs rows x (LEVEL, FIT) x symptoms, with NaN where unknown.
 
     Writes the views' peaks in stretches of equal length, and the views of evenly spaced rows.
     """
     for i in range(len(signals)):
-        for signal in range(SPREAD):
-            for j in range(signals.shape[2]):
-                value = signals[i, signal, j]
-                scales.signals[signal, j] = value if value == value else _F(0)
-                scales.paces[signal, j] = value == value
+        for j in range(signals.shape[2]):
+            known = not np.isnan(signals[i, FIT, j])
+            scales.paces[0, j], scales.paces[1, j] = known, fresh[i, j]
+            for signal in (LEVEL, FIT):
+                scales.signals[signal, j] = signals[i, signal, j] if known else _F(0)
         weigh(limits, evidence, scales)
         stretch, sample = i * len(peaks) // len(signals), i * len(samples) // len(signals)
         for v in range(len(limits.views)):

@@ -108,7 +108,7 @@ def new_expectation(regions: Regions, turns: np.ndarray) -> Expectation:
     )
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def expect(regions: Regions, room: Expectation) -> int:
     """Fills `room.results`, and gives the region that holds the row best. A symptom with no value gets NaN for its deviations."""
     unknown, changed = 0, 0
@@ -165,7 +165,7 @@ def _pivot(matrix: np.ndarray, p: int, size: int) -> float:
     return pivot
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def _measure(regions: Regions, room: Expectation, precisions: np.ndarray, k: int) -> None:
     """A region's distance from the known inputs, and from the conditions alone."""
     offsets, pulls, given, size = room.offsets[k], room.pulls[k], regions.given.shape[1], precisions.shape[1]
@@ -197,7 +197,7 @@ def _measure(regions: Regions, room: Expectation, precisions: np.ndarray, k: int
     room.standings[k].distance, room.standings[k].novelty = max(distance, _F(0)), novelty
 
 
-@kernel(_nrt=False, fastmath={"reassoc", "contract"})
+@kernel(_nrt=False, forceinline=True, fastmath={"reassoc", "contract"})
 def _dot(first: np.ndarray, second: np.ndarray, count: int) -> np.float32:
     total = _F(0)
     for i in range(count):
@@ -205,7 +205,7 @@ def _dot(first: np.ndarray, second: np.ndarray, count: int) -> np.float32:
     return total
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def _apply(regions: Regions, room: Expectation, k: int, known: int, out: np.ndarray) -> None:
     """One region's results."""
     given, standing = regions.given.shape[1], room.standings[k]

@@ -7,14 +7,12 @@ import numpy as np
 from driftwarden.errors import UserError
 from driftwarden.models.cdmp.baseline import Baseline, Chart, Name, Options
 from driftwarden.models.cdmp.calibration import Extent, calibrate
-from driftwarden.models.cdmp.evidence import SPREAD, STEP
 from driftwarden.models.cdmp.expectation import FIT, LEVEL
 from driftwarden.models.cdmp.inputs import Layout, fit_layout
 from driftwarden.models.cdmp.partition import Space, partition, stretch_edges
 from driftwarden.models.cdmp.tracing import inputs_of, trace
-from driftwarden.models.healthy import filled, fit_healthy, without_glitches
-from driftwarden.models.residuals import FRESH, HUGE, HealthyModel
-from driftwarden.models.residuals import trace as trace_steps
+from driftwarden.models.healthy import filled, without_glitches
+from driftwarden.models.residuals import FRESH, HUGE
 from driftwarden.schemas.times import DAY, Duration
 
 MOST_CONDITIONS = 16
@@ -22,7 +20,6 @@ _GAP_PERIODS = 5
 _YEAR = 410 * DAY
 _MAP_POINTS = 256
 _REPEATS = 8
-_STEP_ROWS, _STEP_BLOCK = 8192, 256
 _FINEST = 1e-4  # of a tag's variance: no region claims to know it better
 
 
@@ -54,30 +51,26 @@ def fit_baseline(rows: np.ndarray, times: np.ndarray, tags: tuple[Name, ...], op
     levels = (clean[:, columns] - layout.tags["centre"]) / layout.tags["scale"]
     whole = np.c_[inputs[:, : len(layout.averages)], levels.astype(np.float32)]
     usable = _usable(np.isfinite(levels).sum(axis=1), (kinds == FRESH).any(axis=1))
-    clean, inputs, kinds, follows = (
-        own[usable] for own in (clean, inputs, kinds, follows & np.roll(usable, 1))
-    )
+    clean, inputs, kinds = clean[usable], inputs[usable], kinds[usable]
     parted = partition(filled(whole[usable]), space_of(layout), options.fuzzy)
 
     edges = stretch_edges(len(clean))
-    signals, novelty = np.empty((len(clean), SPREAD, len(columns) - layout.conditions), np.float32), []
-    for stretch, (start, end) in enumerate(pairwise(edges)):
-        traced = trace(parted.regions(stretch), layout.turns, inputs[start:end])
-        signals[start:end, :STEP] = traced.results[:, [LEVEL, FIT]]
-        novelty.append(traced.novelty)
+    traced = [
+        trace(parted.regions(n), layout.turns, inputs[start:end])
+        for n, (start, end) in enumerate(pairwise(edges))
+    ]
+    deviations = np.concatenate([own.results[:, [LEVEL, FIT]] for own in traced])
     fresh = kinds[:, layout.symptoms] == FRESH
-    step_model, signals[:, STEP] = _fit_steps(layout, signals[:, LEVEL], fresh, follows)
 
     regions, mapped = parted.regions(), slice(None, None, -(-len(clean) // _MAP_POINTS))
     return Baseline(
         regions=regions,
-        steps=step_model,
-        limits=calibrate(signals, extent),
+        limits=calibrate(deviations, fresh, extent),
         layout=layout,
         tags=tags,
         span_rows=round(len(rows) * extent.thinning),
         gap=gap,
-        familiar=float(np.quantile(np.concatenate(novelty), 0.99)),
+        familiar=float(np.quantile(np.concatenate([own.novelty for own in traced]), 0.99)),
         options=options,
         chart=_chart(clean[mapped], trace(regions, layout.turns, inputs[mapped]).regions),
         notes=(*_budget_notes(options, len(rows), span), *_tag_notes(layout, tags)),
@@ -105,27 +98,6 @@ def _check(rows: np.ndarray, tags: tuple[Name, ...], conditions: tuple[Name, ...
     usable, needed = int((np.abs(rows) < HUGE).any(axis=1).sum()), rows_needed(len(tags))
     if usable < needed:
         raise UserError(f"the baseline has {usable} rows with values, and needs at least {needed}")
-
-
-def _fit_steps(
-    layout: Layout, levels: np.ndarray, fresh: np.ndarray, follows: np.ndarray
-) -> tuple[HealthyModel, np.ndarray]:
-    """The model of STEP, and each row's. Of many rows it sees a part, so that its own errors are fair."""
-    levels = np.where(layout.tags["gain"][layout.symptoms], levels, 0).astype(float)
-    if len(levels) <= _STEP_ROWS:
-        model, held_out = fit_healthy(levels, follows)
-    else:
-        seen = np.arange(len(levels)) // _STEP_BLOCK % -(-len(levels) // _STEP_ROWS) == 0
-        model, _ = fit_healthy(levels[seen], (follows & np.roll(seen, 1))[seen])
-        held_out = trace_steps(model._replace(tags=_trusting(model.tags)), levels, follows)
-    return model, np.where(fresh, held_out.residuals, np.nan)
-
-
-def _trusting(tags: np.ndarray) -> np.ndarray:
-    """Spikes are doubted in the readings, and not again in their deviations."""
-    tags = tags.copy()
-    tags["jump"] = np.inf
-    return tags
 
 
 def _chart(sample: np.ndarray, regions: np.ndarray) -> Chart:

@@ -115,7 +115,7 @@ def _are_angles(sources: np.ndarray, changes: np.ndarray) -> np.ndarray:
     return circle & (high - low > 350) & (changes > 330).any(axis=0)
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def take_in(layout: Layout, intake: Intake, row: np.ndarray, follows: bool, shown: np.ndarray) -> None:
     """`row` has the layout's tags. A symptom that is `shown` to be wrong stays so when it stands still."""
     readings, inputs, first = intake.readings, intake.inputs, len(layout.averages)

@@ -173,7 +173,6 @@ class Monitor:
     def _start_afresh(self) -> None:
         """The evidence so far was weighed in another way."""
         self._stream.evidence.forget()
-        self._stream.memory.inputs[:, 0] = 0
         self._course["outside"], self._course["pressure"], self._course["novel_rows"] = 0, 0, 0
 
     @property
@@ -200,12 +199,10 @@ class Monitor:
             layout=layout,
             regions=regions,
             fitted=len(baseline.regions.shares),
-            steps=baseline.steps,
             limits=baseline.limits,
             gap=baseline.gap,
             familiar=baseline.familiar,
             intake=stream.intake,
-            memory=stream.memory,
             evidence=stream.evidence,
             history=stream.history,
             grains=stream.grains,

@@ -12,7 +12,6 @@ from driftwarden.models.cdmp.evidence import Evidence, new_evidence
 from driftwarden.models.cdmp.history import History, new_history
 from driftwarden.models.cdmp.inputs import Intake, new_intake
 from driftwarden.models.cdmp.seasons import Seasons, new_seasons
-from driftwarden.models.residuals import Memory, new_memory
 from driftwarden.schemas.migrations import cdmp as migrations
 from driftwarden.schemas.stored import Array, require, stored
 
@@ -21,7 +20,6 @@ from driftwarden.schemas.stored import Array, require, stored
 class Stream(Struct):
     history: History
     intake: Intake
-    memory: Memory  # of the model of STEP
     evidence: Evidence
     grains: Annotated[np.ndarray, Array(float, None)]  # as in `Loop`
     episode: DriftEpisode
@@ -32,11 +30,10 @@ class Stream(Struct):
 
 
 def new_stream(baseline: Baseline) -> Stream:
-    layout, symptoms = baseline.layout, len(baseline.steps.tags)
+    layout, symptoms = baseline.layout, len(baseline.limits.reliance)
     return Stream(
         history=new_history(len(layout.tag_of), symptoms),
         intake=new_intake(layout),
-        memory=new_memory(baseline.steps),
         evidence=new_evidence(baseline.limits),
         grains=np.zeros(len(layout.tags)),
         episode=new_episode(symptoms),
@@ -54,7 +51,7 @@ class DetectorState(Struct):
         tags, inputs, symptoms = (
             len(baseline.layout.tags),
             len(baseline.layout.tag_of),
-            len(baseline.steps.tags),
+            len(baseline.limits.reliance),
         )
         shapes = [
             (len(stream.intake.readings), len(stream.grains), tags),
@@ -76,7 +73,7 @@ class DetectorState(Struct):
                 for own in (baseline.regions, *(learned.region for learned in stream.seasons.learned))
             ),
         ]
-        fits = all(len(set(same)) == 1 for same in shapes) and stream.memory.suits(baseline.steps)
+        fits = all(len(set(same)) == 1 for same in shapes)
         require(
             fits and stream.present in (None, *range(len(stream.accepted))), "the stream has another baseline"
         )

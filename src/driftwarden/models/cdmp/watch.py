@@ -23,7 +23,7 @@ from driftwarden.models.cdmp.history import CELL_ENERGY, CELL_FIT, CELL_LEVEL, N
 from driftwarden.models.cdmp.inputs import Intake, Layout, take_in
 from driftwarden.models.cdmp.tracing import novelty
 from driftwarden.models.jit import kernel
-from driftwarden.models.residuals import FRESH, HELD, MISSING, HealthyModel, Memory, predict, smooth
+from driftwarden.models.residuals import FRESH, MISSING, smooth
 
 NOTHING, LEFT, RETURNED, DUE, NEWS, GATHERED = range(6)  # why the loop stopped
 _LEAST_PATIENCE, _MOST_PATIENCE = 2, 32  # rows outside that raise an episode: far outside, and barely
@@ -51,12 +51,10 @@ class Loop(NamedTuple):
     layout: Layout
     regions: Regions  # the fitted ones, then those learned since
     fitted: int
-    steps: HealthyModel
     limits: Limits
     gap: int
     familiar: float
     intake: Intake
-    memory: Memory
     evidence: Evidence
     history: History
     grains: np.ndarray  # for each tag, a rounding that is coarser than in the healthy rows, or 0
@@ -100,11 +98,11 @@ def watch(
         region = expect(loop.regions, room)
         if region >= loop.fitted:
             loop.visits[region - loop.fitted] = course.row
-        _load(layout, loop.intake, loop.tuning, loop.steps, loop.memory, room.results, follows, scales)
-        _remember(loop.history, loop.intake.inputs, scales, time)
+        _load(layout, loop.intake, loop.tuning.noise, room.results, scales)
         _allow(loop)
         discount(loop.limits, scales, room.results)
         joint = weigh(loop.limits, evidence, scales)
+        _remember(loop.history, loop.intake.inputs, scales, time)
         follow_suspects(loop.limits, evidence, scales)
         course.score = scores[i] = max(joint, _conclude(layout, loop.intake, loop.tuning, evidence.scores))
         _write_expected(layout, loop.row, loop.tuning, room.results[EXPECTED], expected[i])
@@ -117,7 +115,7 @@ def watch(
     return len(rows), NOTHING
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def _present(
     layout: Layout,
     intake: Intake,
@@ -140,7 +138,7 @@ def _present(
             room.unknown[len(layout.averages) + t] = 1
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def _allow(loop: Loop) -> None:
     """Sets the limits of the symptoms that have a smallest change. A rounding is one, for as long as it lasts."""
     grains, tuning, layout = loop.grains, loop.tuning, loop.layout
@@ -154,44 +152,24 @@ def _allow(loop: Loop) -> None:
                 set_limits(loop.limits, loop.scales, loop.room.results, j, tuning.ease[j], smallest)
 
 
-@kernel(_nrt=False)
-def _load(
-    layout: Layout,
-    intake: Intake,
-    tuning: Tuning,
-    steps: HealthyModel,
-    memory: Memory,
-    results: np.ndarray,
-    follows: bool,
-    scales: Scales,
-) -> None:
-    """Puts the signals on the scales. Those of a missing tag pause, and those of a frozen one fade."""
+@kernel(_nrt=False, forceinline=True)
+def _load(layout: Layout, intake: Intake, noise: np.ndarray, results: np.ndarray, scales: Scales) -> None:
+    """Puts the deviations on the scales. A missing tag's views pause, and a frozen one's fade.
+
+    A reading that is only held has no step.
+    """
     readings, tags = intake.readings[layout.conditions :], layout.tags[layout.conditions :]
     for j in range(len(readings)):
-        level, own = (
-            (results[LEVEL, j] - _F(steps.tags[j].centre)) / _F(steps.tags[j].scale),
-            memory.readings[j],
-        )
-        own.kind, own.level, own.residual = MISSING, min(max(level, _F(-1e4)), _F(1e4)), np.nan
-        if level == level:
-            own.kind, own.trend = FRESH, smooth(own.trend, own.level, _F(1 / 16))
-    predict(steps, memory, follows)
-    signals, paces = scales.signals, scales.paces
-    for j in range(len(readings)):
-        kind, step, weight = readings[j].kind, memory.readings[j].residual, _F(1) / tuning.noise[j]
-        signals[LEVEL, j] = results[LEVEL, j] * weight if kind >= HELD else _F(0)
-        signals[FIT, j] = results[FIT, j] * weight if kind >= HELD else _F(0)
-        paces[LEVEL, j] = paces[FIT, j] = _F(kind != MISSING)
-        if kind == FRESH and step == step:
-            signals[STEP, j], paces[STEP, j] = step * weight, _F(1)
-        else:
-            signals[STEP, j], paces[STEP, j] = (
-                _F(0),
-                _F(kind != MISSING and readings[j].repeats > tags[j].hold),
-            )
+        kind = readings[j].kind
+        scales.paces[0, j] = _F(kind != MISSING)
+        scales.paces[1, j] = _F(kind == FRESH or (kind != MISSING and readings[j].repeats > tags[j].hold))
+    for signal in (LEVEL, FIT):
+        signals, deviations = scales.signals[signal], results[signal]
+        for j in range(len(signals)):
+            signals[j] = deviations[j] / noise[j] if deviations[j] == deviations[j] else _F(0)
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def _remember(history: History, inputs: np.ndarray, scales: Scales, time: int) -> None:
     course = history.course[0]
     slot, place = course.row % len(history.times), course.row // course.cell % len(history.cells)
@@ -201,15 +179,17 @@ def _remember(history: History, inputs: np.ndarray, scales: Scales, time: int) -
     kept, share = _F(course.row % course.cell != 0), _F(1 / course.cell)
     if not kept:
         history.cell_times[place] = time
-    cell, signals = history.cells[place], scales.signals
-    for j in range(signals.shape[1]):
-        cell[CELL_LEVEL, j] = kept * cell[CELL_LEVEL, j] + share * signals[LEVEL, j]
-        cell[CELL_FIT, j] = kept * cell[CELL_FIT, j] + share * signals[FIT, j]
-        cell[CELL_ENERGY, j] = kept * cell[CELL_ENERGY, j] + share * signals[STEP, j] * signals[STEP, j]
+    for feature, signal in ((CELL_LEVEL, LEVEL), (CELL_FIT, FIT)):
+        means, values = history.cells[place, feature], scales.signals[signal]
+        for j in range(len(means)):
+            means[j] = kept * means[j] + share * values[j]
+    means, values, paces = history.cells[place, CELL_ENERGY], scales.signals[STEP], scales.paces[1]
+    for j in range(len(means)):
+        means[j] = kept * means[j] + share * paces[j] * values[j] * values[j]
     course.row, course.time = course.row + 1, time
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def _conclude(layout: Layout, intake: Intake, tuning: Tuning, scores: np.ndarray) -> np.float32:
     """Applies the hard limits, and gives the highest score."""
     inputs, highest = intake.inputs[len(layout.averages) + layout.conditions :], _F(0)
@@ -221,7 +201,7 @@ def _conclude(layout: Layout, intake: Intake, tuning: Tuning, scores: np.ndarray
     return highest
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def _write_expected(
     layout: Layout, row: np.ndarray, tuning: Tuning, levels: np.ndarray, out: np.ndarray
 ) -> None:
@@ -249,7 +229,7 @@ def _gather(loop: Loop, course: np.record, is_open: bool) -> bool:
     return course.novel_rows >= loop.stride * len(loop.gathered)
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, forceinline=True)
 def _decide(course: np.record, evidence: Evidence, bars: np.ndarray, joint: float, is_open: bool) -> int:
     if course.score > 1:
         course.outside += 1

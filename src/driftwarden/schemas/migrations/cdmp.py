@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from driftwarden.schemas.migrations import VERSION, named
+from driftwarden.schemas.migrations import named
 
 _concepts = named(
     *("tags", "weights", "readings", "inputs", "watches", "gauge"),
@@ -21,7 +21,7 @@ _COURSE = [
 _VIEWS = np.array(
     [
         *((0, 4, 0, 1.1), (0, 16, 1, 1.1), (0, 32, 1, 1.1), (1, 4, 0, 1.6), (1, 16, 1, 1.6), (1, 32, 1, 1.6)),
-        *((2, 4, 2, 1.1), (2, 16, 3, 1.1), (3, 16, 4, 1.1), (3, 64, 5, 1.1)),
+        *((2, 16, 4, 1.6), (2, 64, 5, 1.6)),
     ],
     [("signal", "i4"), ("rows", "i4"), ("old", "i4"), ("factor", "f4")],
 )
@@ -36,14 +36,11 @@ def detector_from_1(old: dict[str, Any]) -> dict[str, Any]:
         concepts[name] = concepts[name][:, order]
     modes = len(concepts["tags"]) - len(old["undo"])
     tags, sources = _layout(concepts["tags"][:modes], concepts["watches"]["far"][:modes], order)
-    steps = concepts["tags"][0].copy()
-    steps["centre"], steps["scale"] = 0 * tags["centre"], 1
     every, rows, fuzzy = old["settings"]
     chart = named("centre", "axes", "points", "regions")(old["chart"])
     baseline = {
         "regions": _regions(concepts["tags"][:modes], concepts["weights"], tags),
-        "steps": {VERSION: 2, "tags": steps, "weights": concepts["weights"][0]},
-        "limits": _limits(concepts["watches"]["limits"][:modes], concepts["gauge"]["joint_limit"][:modes]),
+        "limits": _limits(concepts["watches"]["limits"][:modes], concepts["weights"][0]),
         "layout": {
             "tags": tags,
             "sources": sources,
@@ -113,14 +110,26 @@ def _regions(modes: np.ndarray, weights: np.ndarray, tags: np.ndarray) -> dict[s
     )
 
 
-def _limits(limits: np.ndarray, joint: np.ndarray) -> dict[str, Any]:
-    """With several modes, the first one's model of STEP must serve them all."""
+def _limits(limits: np.ndarray, weights: np.ndarray) -> dict[str, Any]:
+    """With several modes, the first one's memory must serve them all."""
     views = np.zeros(len(_VIEWS), [("signal", "i4"), ("rate", "f4"), ("joint", "f4")])
     views["signal"], views["rate"] = _VIEWS["signal"], 1 / _VIEWS["rows"]
-    views["joint"] = np.where(_VIEWS["old"] == 3, joint.max(), np.inf)
+    views["joint"] = np.inf
     factors = _VIEWS["factor"] * np.where((_VIEWS["signal"] > 1) & (len(limits) > 1), 3, 1)
     widest = limits.max(axis=0).T[_VIEWS["old"]]
-    return {"views": views, **_single(limits=widest * factors[:, None], reliance=np.zeros(widest.shape[1]))}
+    pairs, slots, n = np.linalg.inv(weights.astype(float)), weights.shape[1] // 2, widest.shape[1]
+    now = np.linalg.inv(pairs[:, :slots, :slots])
+    memory = np.diagonal(now @ pairs[:, :slots, slots:] @ now, 0, 1, 2) / np.diagonal(now, 0, 1, 2)
+    memory = memory.ravel()[:n].clip(0, 0.99)
+    return {
+        "views": views,
+        **_single(
+            limits=widest * factors[:, None],
+            reliance=np.zeros(n),
+            memory=memory,
+            whitening=(1 - memory**2) ** -0.5,
+        ),
+    }
 
 
 def _stream(
@@ -136,6 +145,7 @@ def _stream(
     level = np.nan_to_num(readings["trusted"])
     readings["trusted"] = np.nan_to_num((readings["value"] - tags["centre"]) / tags["scale"]).clip(-1e4, 1e4)
     averages = concepts["watches"]["views"][mode].T[_VIEWS["old"]] * (_VIEWS["signal"] != 1)[:, None]
+    averages = averages * np.where(_VIEWS["signal"] == 2, 1.6, _VIEWS["factor"])[:, None]
     shares = np.abs(averages) / limits
 
     episodes, course = old["episodes"], np.zeros(1, _COURSE)
@@ -160,13 +170,12 @@ def _stream(
             ),
         },
         "intake": {"readings": readings, "inputs": readings["trusted"].copy()},
-        "memory": {VERSION: 2, "readings": concepts["readings"][0], "inputs": concepts["inputs"][0]},
         "evidence": {
             "suspects": np.zeros(n, np.uint8),
             **_single(
-                averages=averages, sizes=np.zeros((2, n)), centres=np.zeros(n), shares=np.zeros((4, n))
+                averages=averages, sizes=np.zeros((2, n)), centres=np.zeros(n), shares=np.zeros((3, n))
             ),
-            **_single(scores=shares.max(axis=0)),
+            **_single(last=np.zeros(n), scores=shares.max(axis=0)),
         },
         "grains": np.zeros(n),
         "episode": {
