@@ -35,7 +35,7 @@ _STUDENT = 0.3  # with this weight on the unknown variance, a stationary series 
 _WANDER = 16.0  # how much more of it there may be in a series that wanders
 _LONGEST_MEMORY = 14  # rows: a longer one is dealt with as wandering
 _JOINT_MARGIN = 1.8
-_JOINT_LEAST = 1.0
+_JOINT_LEAST = 0.5
 
 
 class Extent(NamedTuple):

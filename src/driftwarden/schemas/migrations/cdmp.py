@@ -181,7 +181,7 @@ def _stream(
         "episode": {
             "pool": {"entries": entries, "signatures": signatures[..., order]},
             "ways": np.zeros(n, np.int8),
-            "latest": episodes["latest"],
+            "latest": episodes["latest"] and _event(episodes["latest"]),
             **{"raised": raised, "earliest": earliest, "reviews": reviews, "pause": 24},
         },
         "seasons": {
@@ -191,12 +191,16 @@ def _stream(
             **_single(gathered=np.zeros((0, n))),
         },
         "accepted": [
-            _shift(concept, concepts["tags"][:modes], tags["scale"]) | {"event": event}
+            _shift(concept, concepts["tags"][:modes], tags["scale"]) | {"event": _event(event)}
             for concept, event in zip(concepts["tags"][modes:], old["undo"], strict=True)
         ],
         "present": mode - modes if mode >= modes else None,
         "accepting": old["accepting"],
     }
+
+
+def _event(old: dict[str, Any]) -> dict[str, Any]:
+    return old | {"score": 1.0, "tags": [tag | {"limit": None} for tag in old["tags"]]}
 
 
 def _shift(concept: np.ndarray, modes: np.ndarray, scale: np.ndarray) -> dict[str, Any]:
