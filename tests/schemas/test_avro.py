@@ -115,6 +115,8 @@ def simplified(hint):
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if origin in (types.UnionType, typing.Union):
         return frozenset(map(simplified, arguments))
+    if origin is typing.Annotated:
+        return simplified(arguments[0])
     if origin is typing.Literal:
         return str
     if origin:
