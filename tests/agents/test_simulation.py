@@ -1,20 +1,27 @@
 """Seeded schedules of crashes, refused sends and stale workers, over the real stages and protocol."""
 
 import asyncio
+import json
 import math
 import random
 from collections import Counter
+from datetime import datetime
 
+import numpy as np
 import pytest
 
 from driftwarden.agents import checkpoints, snapshots
 from driftwarden.agents.cluster import Address, Fenced
 from driftwarden.agents.partitions import InputPartition, commit_inputs
 from driftwarden.pipeline.settings import settings_from
+from driftwarden.schemas.records import Batch, Tick
+from driftwarden.schemas.times import MINUTE, iso, to_micros
 from driftwarden.stages import relay
 from tests.agents import fleet
 from tests.agents.memory import TOPICS, Kafka, Link, load_partitions, take
+from tests.stages import upsets
 
+YEAR = 365 * 1440  # rows
 SETTINGS = settings_from(fleet.CONFIG)
 
 
@@ -45,7 +52,7 @@ class SimulatedWorker:
                 self.link.deliver(address)
 
 
-async def simulate(seed, messages, model):
+async def simulate(seed, messages, model, last_tick=None):
     dice, kafka, faults = random.Random(seed), Kafka(inputs=3, partitions=2), Counter()
     for key, value in messages:
         kafka.append(Address(TOPICS.sensors, sum(key) % 3), key, value)
@@ -62,6 +69,10 @@ async def simulate(seed, messages, model):
 
     await start_worker()
     for step in range(1_000_000):
+        if last_tick and finished():
+            [value], last_tick = relay.seal(Batch("", [Tick(last_tick, ())], [])), None
+            for partition in range(2):
+                kafka.append(Address(TOPICS.drift_log, partition), None, value)
         if finished():
             return kafka, faults
         worker, stormy = dice.choice(workers), step < 6000
@@ -114,3 +125,54 @@ def test_any_schedule_of_faults_gives_the_outputs_of_a_file_run(plant, seed, mon
     assert faults.total() >= 5
     assert fleet.by_id(kafka.lines(TOPICS.alerts, TOPICS.diagnoses)) == expected
     assert not kafka.lines(TOPICS.rejects)
+
+
+def upset_messages(samples, kind, dice):
+    """The asset's second fault lies between rows 410 and 510."""
+    rows, whole = len(samples.times), slice(None)
+    if kind == "delay":
+        every, start = dice.randint(8, 15), dice.randint(20, 100)
+        sent = [(row, row, whole if row < start else slice(2)) for row in range(rows)]
+        sent += [(row, row, slice(2, None)) for row in range(start, rows)]
+        sent.sort(key=lambda one: (one[0] // every, one[2].start or 0))
+    else:
+        order, stamps = {
+            "resend": upsets.resend(rows, dice.randint(250, rows), dice.randint(1, 250)),
+            "backlog": upsets.backlog(
+                rows, dice.randint(360, 390), 580, dice.choice([2, 9, 300]), dice.randint(7, 12)
+            ),
+            "clock": upsets.wrong_clock(rows, dice.choice([0, 150, 355]), dice.randint(365, 385), YEAR),
+        }[kind]
+        sent = [(row, stamp, whole) for row, stamp in zip(order.tolist(), stamps.tolist(), strict=True)]
+    for row, stamp, tags in sent:
+        values = dict(zip(samples.tags[tags], samples.values[row, tags].tolist(), strict=True))
+        message = {"asset": samples.asset, "time": iso(fleet.START + stamp * MINUTE), "values": values}
+        yield samples.asset.encode(), json.dumps(message).encode()
+
+
+def raises(lines, asset):
+    """The true row of each raised drift, and whether it was late."""
+    alerts = [json.loads(line) for line in lines.values()]
+    return sorted(
+        ((to_micros(datetime.fromisoformat(alert["time"])) - fleet.START) // MINUTE % YEAR, alert["late"])
+        for alert in alerts
+        if (alert["asset"], alert["kind"], alert["state"]) == (asset, "drift", "raised")
+    )
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_upset_gateways_and_faults_give_the_drifts_of_the_same_samples_in_order(seed, monkeypatch):
+    monkeypatch.setattr(checkpoints, "_LONGEST_STALL", math.inf)
+    dice, records = random.Random(seed), fleet.recording(assets=4, rows=720, seed=seed)
+    kinds = dice.sample(["resend", "backlog", "delay", "clock"], 4)
+    messages = [
+        one for own, kind in zip(records, kinds, strict=True) for one in upset_messages(own, kind, dice)
+    ]
+    kafka, faults = asyncio.run(simulate(seed, messages, None, int(records[0].times[-1])))
+    lines, expected = fleet.by_id(kafka.lines(TOPICS.alerts)), fleet.file_run(records)
+    assert faults.total() >= 5
+    assert not kafka.lines(TOPICS.rejects)
+    for own, kind in zip(records, kinds, strict=True):
+        (rows, late), (wanted, _) = (zip(*raises(one, own.asset), strict=True) for one in (lines, expected))
+        np.testing.assert_allclose(rows, wanted, rtol=0, atol=0 if kind == "resend" else 3, err_msg=kind)
+        assert late == (False, kind == "backlog", False)

@@ -14,7 +14,10 @@ def describe(record: Alert | Diagnosis | Status | Reject, stale: bool = False) -
     if isinstance(record, Reject):
         return printable(f"rejected  {describe_reject(record)}")
     if isinstance(record, Alert):
-        what, text = f"{record.kind} {record.state}", f"{record.severity:>4}  {record.message}"
+        what, text = (
+            f"{'late ' * record.late}{record.kind} {record.state}",
+            f"{record.severity:>4}  {record.message}",
+        )
     elif isinstance(record, Diagnosis):
         what, text = "diagnosis", f"{'':>4}  {_diagnosis(record)}"
     elif stale:

@@ -47,9 +47,10 @@ class Lanes(ExitStack):
             running.append(self._hand_out(own))
             if len(running) > self._cores:
                 yield from _collect(running.popleft())
-        endings = [lane.submit(_finish) for lane in self._lanes.values()]
         for last in running:
             yield from _collect(last)
+        watched = [span for lane in self._lanes.values() for span in lane.submit(_watched).result()]
+        endings = [lane.submit(_finish, watched) for lane in self._lanes.values()]
         ends = [record for ending in endings for record in ending.result()]
         yield sorted(ends, key=lambda record: getattr(record, "asset", None) or "")
 
@@ -126,8 +127,12 @@ def _process(records: list[Input]) -> list[list[Record]]:
     return [_lane.chain.process([record]) for record in records]
 
 
-def _finish() -> list[Record]:
-    return _lane.chain.finish()
+def _watched() -> list[tuple[int, int]]:
+    return _lane.chain.drift.watched()
+
+
+def _finish(watched: list[tuple[int, int]]) -> list[Record]:
+    return _lane.chain.finish(watched)
 
 
 def _detector(asset: str) -> State | None:

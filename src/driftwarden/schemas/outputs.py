@@ -46,6 +46,7 @@ class Alert(Struct):
     fault: str | None = None  # the class of a fault episode
     assets: list[str] = []  # those of an outage, whose own asset is "*"
     score: float | None = None  # of a drift, at this row: 1 is the limit
+    late: bool = False  # found in a backlog: it says nothing of the present
 
 
 class Diagnosis(Struct):

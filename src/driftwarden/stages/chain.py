@@ -20,8 +20,8 @@ class Chain:
         """Gives what a worker would publish: alerts, diagnoses, status and rejects."""
         return self._diagnose(self.drift.process(records))
 
-    def finish(self) -> list[Record]:
-        return self._diagnose(self.drift.finish())
+    def finish(self, watched: Sequence[tuple[int, int]] | None = None) -> list[Record]:
+        return self._diagnose(self.drift.finish(watched))
 
     def _diagnose(self, records: list[Record]) -> list[Record]:
         passed = [record for record in records if isinstance(record, self._passed)]

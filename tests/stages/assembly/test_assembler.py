@@ -91,7 +91,7 @@ def test_one_wild_time_loses_only_its_own_row(row, error):
     assembler, times, _, silences = assemble([samples])
     np.testing.assert_array_equal(times, np.delete(at(np.arange(100)), row))
     assert not silences
-    assert sum(assembler.dropped.values()) == 4
+    assert sum(assembler.dropped.values()) + assembler.late_values == 4
 
 
 def test_the_clock_recovers_from_a_burst_of_wild_times():
@@ -101,13 +101,13 @@ def test_the_clock_recovers_from_a_burst_of_wild_times():
     np.testing.assert_array_equal(times[-100:], at(np.arange(100, 200)))
 
 
-def test_a_late_change_is_counted_and_reaches_the_next_row():
+def test_a_late_change_reaches_the_next_row():
     values = noise(40)
     values[1:, 3] = np.nan
     late = wide(np.array([[np.nan, np.nan, np.nan, 7.0]]), [10])
     first, second = pieces(wide(values), [30])
     assembler, _, rows, _ = assemble([first, late, second])
-    assert assembler.dropped == {"late": 1}
+    assert (assembler.dropped, assembler.late_values) == ({}, 0)
     assert rows[1:, 3][~np.isnan(rows[1:, 3])].tolist() == [7.0]
 
 

@@ -113,7 +113,8 @@ class MqttBridge:
             received = self._feed.alerts.popleft()
             assert isinstance(received.record, Alert)
             self._round.append(received)
-            topic = self._topic(received.replay, "alerts", received.record.asset)
+            kind = "late" if received.record.late else "alerts"
+            topic = self._topic(received.replay, kind, received.record.asset)
             self._publish(topic, flat_alert(received.record, received.replay))
         for present in self._feed.take_changes():
             topic = self._topic(present.replay, "status", present.status.asset)

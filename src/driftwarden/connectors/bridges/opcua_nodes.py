@@ -37,6 +37,7 @@ _EVENT_FIELDS = {  # with the key of each in a flat alert
     "Reason": ("reason", _TEXT),
     "Tag": ("tag1_name", _TEXT),
     "Assets": ("assets", _TEXT),
+    "Late": ("late", _FLAG),
     "Replay": ("replay", _FLAG),
 }
 _SERVER = ua.NodeId(ua.Int32(ua.ObjectIds.Server))

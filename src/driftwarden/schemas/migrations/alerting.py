@@ -10,7 +10,7 @@ outages_from_1 = spread(
 
 
 def episode_from_1(old: dict[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in old.items() if name != "course"}
+    return {name: value for name, value in old.items() if name != "course"} | {"turns": 0}
 
 
 def diagnosis_from_1(old: dict[str, Any]) -> dict[str, Any]:

@@ -16,11 +16,15 @@ class EpisodeState(Struct):
     onset: int = 0
     last_time: int = 0  # of the last alert
     steps_then: list[Step] = []  # of the alerts with that time
+    turns: int = 0  # how often time has gone back between two alerts
 
 
 class EpisodeAlerts:
-    def __init__(self, asset: str, kind: Kind, severity: int, state: EpisodeState) -> None:
+    def __init__(
+        self, asset: str, kind: Kind, severity: int, state: EpisodeState, late: bool = False
+    ) -> None:
         self.asset, self.kind, self.severity, self.state = asset, kind, severity, state
+        self._late = late
 
     @property
     def onset(self) -> int:
@@ -52,8 +56,10 @@ class EpisodeAlerts:
         state = self.state
         # Commands can repeat a step between two rows, and each alert needs an id of its own.
         if time != state.last_time:
+            state.turns += bool(state.steps_then) and time < state.last_time
             state.last_time, state.steps_then = time, []
-        id = stable_id(self.asset, self.kind, step, time, state.steps_then.count(step))
+        stream = ("late",) * self._late + (state.turns,) * bool(state.turns)
+        id = stable_id(self.asset, self.kind, step, time, state.steps_then.count(step), *stream)
         state.steps_then.append(step)
         state.episode = state.episode or stable_id("episode", id)
         return Alert(
@@ -61,10 +67,11 @@ class EpisodeAlerts:
             episode=state.episode,
             asset=self.asset,
             time=to_datetime(time),
-            onset=to_datetime(state.onset),
+            onset=to_datetime(min(state.onset, time)),
             kind=self.kind,
             state=step,
             drift_type=drift_type,
-            message=message,
+            message=f"In late data: {message}" if self._late else message,
+            late=self._late,
             **{"severity": self.severity, **fields},
         )

@@ -2,23 +2,24 @@
 
 from msgspec import Struct
 
-from driftwarden.schemas.outputs import Alert, Kind
+from driftwarden.schemas.outputs import Alert
 from driftwarden.schemas.stored import stored
 
 
 @stored()
 class Shelf(Struct):
     until: int | None = None
-    held: dict[Kind, list[Alert]] = {}  # an open episode's raise and latest update
+    held: dict[str, list[Alert]] = {}  # by kind, an open episode's raise and latest update
 
     def holds(self, alert: Alert) -> bool:
         """The clear of an episode that operators have seen is never held."""
         if self.until is None:
             return False
-        raised = [held for held in self.held.pop(alert.kind, []) if held.state == "raised"]
+        kind = f"late {alert.kind}" if alert.late else alert.kind
+        raised = [held for held in self.held.pop(kind, []) if held.state == "raised"]
         if alert.state == "cleared":
             return bool(raised)
-        self.held[alert.kind] = [*raised, alert]
+        self.held[kind] = [*raised, alert]
         return True
 
     def is_over(self, now: int) -> bool:

@@ -35,7 +35,11 @@ class SilenceAlerts:
             return []
         return [self.episodes.report(last + limit, last, f"No usable data for {Duration(limit)}: {cause}.")]
 
-    def end(self, time: int) -> Alert:
-        return self.episodes.clear(
-            max(time, self.episodes.state.last_time), "returned", "Data is arriving again."
-        )
+    def end(self, time: int) -> list[Alert]:
+        if not self.episodes.is_open:
+            return []
+        return [
+            self.episodes.clear(
+                max(time, self.episodes.state.last_time), "returned", "Data is arriving again."
+            )
+        ]

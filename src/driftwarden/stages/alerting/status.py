@@ -8,8 +8,10 @@ from driftwarden.schemas.records import Summary
 from driftwarden.schemas.stored import stored
 from driftwarden.schemas.times import to_datetime
 from driftwarden.stages.alerting.shelf import Shelf
+from driftwarden.stages.wording import counted
 
 _NO_ALARM = 1
+_MOST_MASKED = 100  # names in a status
 _HEALTH: dict[Kind, Health] = {  # the first of these that is open is the asset's state
     "silence": "silent",
     "fault": "fault",
@@ -27,14 +29,22 @@ class StatusBoard(Struct):
     shelf: Shelf = field(default_factory=Shelf)
 
     def post(self, alert: Alert) -> list[Alert]:
-        """Gives the alert back, unless the shelf holds it."""
+        """Gives the alert back, unless the shelf holds it. A late one leaves the present state alone."""
+        if not alert.late:
+            alert = self._enter(alert)
+        return [] if self.shelf.holds(alert) else [alert]
+
+    def _enter(self, alert: Alert) -> Alert:
+        """An episode's times never go back, even if the asset's clock does."""
+        if (before := self.open.get(alert.kind)) and alert.time < before.time:
+            alert = replace(alert, time=before.time)
         if alert.score is not None:
             self.summary = replace(self.summary, score=alert.score)
         if alert.state == "cleared":
             self.open.pop(alert.kind, None)
         else:
             self.open[alert.kind] = alert
-        return [] if self.shelf.holds(alert) else [alert]
+        return alert
 
     def update(self, summary: Summary) -> list[Alert]:
         """If the drift stage has started the asset afresh, gives the clears to post for what it forgot."""
@@ -57,7 +67,11 @@ class StatusBoard(Struct):
         elif summary.phase == "off":
             state, message = "off", "The machine is off, so detection is paused."
         else:
-            state, message = "healthy", "Behaves as in its baseline."
+            lost = sum(count for reason, count in summary.dropped.items() if reason != "repeated")
+            unjudged = f", but {counted(lost, 'update')} could not be judged" if lost else ""
+            state, message = "healthy", f"Behaves as in its baseline{unjudged}."
+        if len(summary.masked) > _MOST_MASKED:
+            notes.append(f"{len(summary.masked):,} tags are masked, and the first {_MOST_MASKED} are named.")
         until = None if self.shelf.until is None else to_datetime(self.shelf.until)
         if until:
             severity, message = _NO_ALARM, f"Shelved until {until:%Y-%m-%d %H:%M} UTC. {message}"
@@ -74,7 +88,7 @@ class StatusBoard(Struct):
             open_episodes=kinds,
             rows=summary.rows,
             dropped=summary.dropped,
-            masked=list(summary.masked),
+            masked=list(summary.masked[:_MOST_MASKED]),
             accuracy=summary.accuracy,
             coverage=coverage,
             labelled_episodes=labelled_episodes,

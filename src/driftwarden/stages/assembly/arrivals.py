@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
+from driftwarden.schemas.migrations import assembly as migrations
 from driftwarden.schemas.records import Origin, Samples, Tick
 from driftwarden.schemas.stored import stored
 from driftwarden.schemas.times import MINUTE, SECOND
@@ -18,13 +19,15 @@ _MOST_HELD = 250_000  # values; beyond it the older half goes on
 _RECENT = 30 * SECOND  # a partition's tick counts for this long
 _FORGET = 10 * MINUTE  # a partition with no tick for this long is no longer an input
 _FIRST_TICKS = 2
+_LONGEST_STEP = 15 * SECOND  # between two ticks; any more was a stop of the worker or the broker
 
 
-@stored()
+@stored(migrations.arrivals_from_1)
 @dataclass
 class Arrivals:
-    quiet: int = 0  # wall time without a message, as far as the ticks prove it
-    quiet_since: int | None = None
+    ticked: int = 0  # the latest tick of any source
+    watched: int = 0  # a wall clock that stands still while the asset's input is not being read
+    quiet_since: int | None = None  # by that clock
     # Each one's latest tick, or None after a message from it.
     sources: dict[str, int | None] = field(default_factory=dict)
     first_ticks: int = 0  # still to wait for, while a gateway's other partitions may show up
@@ -34,13 +37,17 @@ class Arrivals:
     def __post_init__(self) -> None:
         self._held_values = sum(samples.values.size for samples in self.held)
 
+    @property
+    def quiet(self) -> int:
+        """Wall time without a message, as far as the ticks prove it."""
+        return self.watched - self.quiet_since if self.quiet_since else 0
+
     def heard(self, origin: Origin | None) -> None:
         if origin is None:
             return
         if not self.sources and not origin.topic.endswith(".sensors"):  # which is keyed by asset
             self.first_ticks = _FIRST_TICKS
         self.sources[f"{origin.topic}/{origin.partition}"] = self.quiet_since = None
-        self.quiet = 0
 
     def admit(self, samples: Samples) -> Samples | None:
         """What may go on now."""
@@ -59,14 +66,17 @@ class Arrivals:
         listed = self.sources.keys() & tick.sources
         if not listed:
             return None
+        step, self.ticked = max(tick.time - self.ticked, 0), max(tick.time, self.ticked)
+        if step > _RECENT:  # no source is forgotten for the time of a stop
+            self.sources = {source: time and tick.time - 2 * _RECENT for source, time in self.sources.items()}
         self.sources |= dict.fromkeys(listed, tick.time)
         self.sources = {
             source: time for source, time in self.sources.items() if not time or tick.time - time < _FORGET
         }
         if any(time is None or tick.time - time > _RECENT for time in self.sources.values()):
             return None
-        self.quiet_since = self.quiet_since or tick.time
-        self.quiet = tick.time - self.quiet_since
+        self.watched = self.watched + min(step, _LONGEST_STEP) if self.watched else tick.time
+        self.quiet_since = self.quiet_since or self.watched
         self.first_ticks = max(self.first_ticks - 1, 0)
         return None if self.first_ticks else self.release()
 

@@ -1,16 +1,20 @@
-"""The one row assembler, for files and topics: an asset's updates in, rows in time order out."""
+"""The one row assembler, for files and topics: an asset's updates in, live rows in time order out."""
 
 from itertools import pairwise
 from typing import Annotated
 
 import numpy as np
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from driftwarden.schemas.migrations import assembly as migrations
 from driftwarden.schemas.records import BAD, Rows, Samples
 from driftwarden.schemas.stored import Array, require, stored
 from driftwarden.schemas.times import MINUTE, NEVER
 from driftwarden.stages.assembly import ordering, silences, ties, updates
+from driftwarden.stages.assembly.behind import Behind
+from driftwarden.stages.assembly.buffer import Buffer, new_buffer
+from driftwarden.stages.assembly.ledger import Ledger, new_ledger
 from driftwarden.stages.assembly.warmup import WarmUp, pace, wild_gap
 from driftwarden.stages.settings import RowSettings, changed_setting
 
@@ -18,6 +22,10 @@ MOST_TAGS = 5000
 _LATE_ROWS = 5
 _MOST_LATE_ROWS = 1000
 _BLOCK_VALUES = 1 << 19
+_ASIDE_VALUES = 1 << 14
+_MOST_PASSING = 64  # moments at which tags began that did not go on
+_PASSING_PERIODS = 20
+_NO_ASIDE = np.zeros(0, ordering.ASIDE)
 _NO_COLUMNS = np.zeros(0, np.int32)
 _NO_LABELS = np.zeros(0, np.int64)
 
@@ -31,16 +39,22 @@ class Assembled(Struct):
 class AssemblerState(Struct):
     warm_up: list[Samples] | None = []  # the first updates, until they show the period
     tags: tuple[str, ...] = ()  # in order of their first value
-    buffer: ordering.Buffer = field(default_factory=ordering.allocate)
+    buffer: Buffer = field(default_factory=new_buffer)
+    ledger: Ledger = field(default_factory=new_ledger)
+    behind: Behind = field(default_factory=Behind)
     labels: list[str] = []  # of the waiting rows
     past_limit: int = 0
+    refused: int = NEVER  # the time of the last update for which new tags were refused
     per_stamp: int = 1
     seen: Annotated[np.ndarray, Array(ties.SEEN, "tags")] = field(
         default_factory=lambda: np.zeros(0, ties.SEEN)
     )
 
     def check(self) -> None:
-        require(len(self.buffer.latest) == len(self.tags), "the waiting rows do not match the tags")
+        widths = {self.buffer.cells.shape[1], len(self.ledger.tracks), len(self.tags)}
+        require(len(widths) == 1, "the waiting rows do not match the tags")
+        held = np.concatenate([self.behind.new["tag"], self.behind.doubtful["tag"]])
+        require(((held >= 0) & (held < len(self.tags))).all(), "a late update has no tag")
         require(self.warm_up is not None or self.buffer.clock["period"][0] > 0, "the rows have no period")
 
 
@@ -49,6 +63,7 @@ class Assembler:
         self.asset, self._settings, self.state = asset, settings, state
         self.period = int(state.buffer.clock["period"][0])  # 0 during the warm-up
         self._warm_up = None if state.warm_up is None else WarmUp(state.warm_up)
+        self.is_learning = False  # the asset has no baseline, so nothing is lost if its clock is set back
         self._bound: tuple[tuple[str, ...], np.ndarray, np.ndarray] | None = None
         if state.warm_up is None:
             if settings.period != (self.period if state.buffer.clock["on_grid"][0] else None):
@@ -69,7 +84,10 @@ class Assembler:
     @property
     def patience(self) -> int:
         """How long waiting rows are held, by the wall clock, once nothing more arrives."""
-        return min(self._settings.lateness or self.period, int(self.state.buffer.clock["silence"][0]))
+        clock = self.state.buffer.clock[0]
+        return int(
+            min(self._settings.lateness or self.period, clock["silence"]) + clock["delay"] * self.period
+        )
 
     @property
     def is_stuck(self) -> bool:
@@ -89,22 +107,70 @@ class Assembler:
         rest = self._warm_up.add(samples)
         return [] if rest is None else self._start() + self._assemble(rest)
 
+    @property
+    def late_values(self) -> int:
+        """How many `take_late` would give."""
+        return len(self.state.behind.new)
+
+    def is_behind(self, samples: Samples) -> bool:
+        """Whether they begin before the last row."""
+        return bool(samples.times[0] < self.state.buffer.clock["last"][0])
+
+    def take_late(self) -> Samples | None:
+        """The new samples whose rows had gone, in time order."""
+        return self.state.behind.take_new(self.asset, self.state.tags)
+
+    def blank(self) -> AssemblerState:
+        """For another stream of this asset: the same tags and pace, and no rows."""
+        tags, buffer = self.state.tags, new_buffer().enlarged(0, len(self.state.tags))
+        for name in ("period", "on_grid", "silence"):
+            buffer.clock[name] = self.state.buffer.clock[name]
+        return AssemblerState(
+            None, tags, buffer, new_ledger().widened(len(tags)), seen=np.zeros(len(tags), ties.SEEN)
+        )
+
+    def tick(self, now: int) -> list[Assembled] | None:
+        """The rows of a clock that is set back, or None while the late samples may yet be the live ones."""
+        is_wrong = self.state.behind.tick(now, self.state.buffer.clock[0])
+        return None if is_wrong is None else self._set_back() if is_wrong else []
+
     def flush(self, final: bool = False) -> list[Assembled]:
-        """Lets the waiting rows go. A lone row after a silence waits on for another to confirm its time."""
+        """Lets the waiting rows go, but for those whose time is in doubt: overtaken, or alone after a gap."""
         if self._warm_up is not None and not (final and self._warm_up.parts):
             return []
         stretches = [] if self._warm_up is None else self._start()
-        clock, slots = self.state.buffer.clock, self.state.buffer.slots
+        clock, _, slots, _ = self.state.buffer
         waiting = int(clock["waiting"][0])
         if not waiting:
             return stretches
-        before, newest = [int(clock["last"][0]), *slots["time"][:waiting].tolist()][-2:]
+        sure = int(np.append(slots["overtaken"][:waiting] >= ordering.OVERTAKEN, True).argmax())
+        before, newest = [NEVER, int(clock["last"][0]), *slots["time"][:sure].tolist()][-2:]
         limit = wild_gap(self.period) if final else clock["silence"][0]
-        doubtful = before != NEVER and bool(newest - before > limit)
-        if doubtful and final:
-            clock["wild"] += slots["filled"][waiting - 1]
+        stretches += self.drain(sure - bool(before != NEVER and newest - before > limit))
+        if final:
+            self._drop_waiting()
+        return stretches
+
+    def drain(self, rows: int | None = None) -> list[Assembled]:
+        """Lets that many of the waiting rows go, or all."""
         nothing = Samples(self.asset, (), np.zeros(0, np.int64), np.zeros((0, 0)))
-        return stretches + self._gather(nothing, _NO_COLUMNS, waiting - doubtful)
+        return self._gather(nothing, _NO_COLUMNS, len(self.state.buffer.slots) if rows is None else rows)[0]
+
+    def _drop_waiting(self) -> None:
+        clock, _, slots, cells = self.state.buffer
+        while clock["waiting"][0]:
+            ordering.drop_wild(clock[0], slots, cells)
+
+    def _set_back(self) -> list[Assembled]:
+        state, clock = self.state, self.state.buffer.clock
+        run = state.behind.take_run(self.asset, state.tags, clock[0])
+        if run is None:
+            return []
+        stretches = self.flush()
+        self._drop_waiting()
+        state.ledger.forget_from(int(run.times[0]))
+        clock["last"], clock["due"], clock["rewound"] = run.times[0] - self.period, NEVER, 1
+        return stretches + self._gather(run, np.arange(len(state.tags), dtype=np.int32), self._room(run))[0]
 
     def _start(self) -> list[Assembled]:
         assert self._warm_up is not None
@@ -128,36 +194,44 @@ class Assembler:
 
     def _configure(self) -> None:
         """Applies the settings that may change between two starts of a worker."""
-        settings, buffer = self._settings, self.state.buffer
-        clock, slots = buffer.clock, buffer.slots
+        settings, clock = self._settings, self.state.buffer.clock
         late_rows = -(-settings.lateness // self.period) if settings.lateness else _LATE_ROWS
-        clock["lateness"] = lateness = min(late_rows + 1, _MOST_LATE_ROWS)
+        clock["lateness"] = min(late_rows + 1, _MOST_LATE_ROWS)
         clock["silence"] = settings.silence or clock["silence"]
         clock["silence_fixed"] = settings.silence is not None
-        roomy = ordering.allocate(max(lateness, len(slots) - 1), len(buffer.latest))
-        roomy.slots[: len(slots)], roomy.cells[: len(slots)] = slots, buffer.cells
-        self.state.buffer = buffer._replace(slots=roomy.slots, cells=roomy.cells)
+        self._make_room()
+
+    def _make_room(self) -> None:
+        state, clock = self.state, self.state.buffer.clock[0]
+        clock["most_delay"] = min(_MOST_LATE_ROWS, _BLOCK_VALUES // max(len(state.tags), 1))
+        state.buffer = state.buffer.enlarged(ordering.slots_needed(clock), len(state.tags))
 
     def _assemble(self, samples: Samples) -> list[Assembled]:
         """A tag counts from its first value on, wherever the blocks were cut."""
+        state = self.state
         stretches: list[Assembled] = []
         while len(samples.times):
             tag_of, unknown = self._bind(samples.tags)
-            end, fresh = len(samples.times), []
-            if len(unknown):
-                rows, tags, _ = updates.sent(samples)
-                new = np.isin(tags, unknown)
-                if len(self.state.tags) == MOST_TAGS:
-                    self.state.past_limit += int(new.sum())
-                elif new.any():
-                    end = int(rows[new][0])
-                    fresh = [samples.tags[tag] for tag in tags[new & (rows == end)]]
-            if not fresh:
+            if not len(unknown):
                 return stretches + self._gather_all(samples, tag_of)
+            rows, tags, _ = updates.sent(samples)
+            new = np.isin(tags, unknown)
+            is_open = np.abs(samples.times[rows] - state.refused) > 5 * _PASSING_PERIODS * self.period
+            end = int(np.append(rows[new & is_open & (len(state.tags) < MOST_TAGS)], len(samples.times))[0])
+            state.past_limit += int(np.count_nonzero(new & (rows < end)))
             stretches += self._gather_all(updates.take(samples, slice(end)), tag_of)
-            self._add_tags(fresh)
+            if end < len(samples.times) and self._has_passing_names():
+                state.refused = int(samples.times[end])
+            elif end < len(samples.times):
+                self._add_tags([samples.tags[tag] for tag in tags[new & (rows == end)]])
             samples = updates.take(samples, slice(end, None))
         return stretches
+
+    def _has_passing_names(self) -> bool:
+        """Names that change with each message begin at ever new times, and do not go on."""
+        tracks = self.state.ledger.tracks
+        passing = tracks["first"][tracks["time"] - tracks["first"] < _PASSING_PERIODS * self.period]
+        return len(np.unique(passing // self.period)) >= _MOST_PASSING
 
     def _bind(self, tags: tuple[str, ...]) -> tuple[np.ndarray, np.ndarray]:
         """Each tag's column here or -1, and the indices of those that are wanted but have no column yet."""
@@ -177,50 +251,64 @@ class Assembler:
     def _add_tags(self, tags: list[str]) -> None:
         state = self.state
         added = sorted(set(filter(self._settings.wants, tags)))[: MOST_TAGS - len(state.tags)]
-        buffer = state.buffer
-        state.buffer = buffer._replace(
-            cells=np.hstack([buffer.cells, ordering.empty_cells(len(buffer.cells), len(added))]),
-            latest=np.hstack([buffer.latest, ordering.empty_cells(len(added))]),
-        )
+        state.ledger = state.ledger.widened(len(added))
         state.seen = np.hstack([state.seen, np.zeros(len(added), ties.SEEN)])
         state.tags += tuple(added)
         self._bound = None
+        self._make_room()
+
+    def _room(self, samples: Samples) -> int:
+        most = min(len(samples.times), _BLOCK_VALUES // max(len(self.state.tags), 1))
+        return most + len(self.state.buffer.slots)
 
     def _gather_all(self, samples: Samples, tag_of: np.ndarray) -> list[Assembled]:
+        state = self.state
         if not len(samples.times):
             return []
-        most = min(len(samples.times), _BLOCK_VALUES // max(len(self.state.tags), 1))
-        return self._gather(samples, tag_of, most + len(self.state.buffer.slots))
-
-    def _gather(self, samples: Samples, tag_of: np.ndarray, room: int) -> list[Assembled]:
-        state = self.state
-        times, values = np.ascontiguousarray(samples.times), np.ascontiguousarray(samples.values)
-        columns = _NO_COLUMNS if samples.columns is None else np.ascontiguousarray(samples.columns)
         if self._settings.no_data:
-            values = np.where(np.isin(values, self._settings.no_data), BAD, values)
+            values = np.where(np.isin(samples.values, self._settings.no_data), BAD, samples.values)
+            samples = replace(samples, values=values)
         if state.per_stamp > 1:
-            times = ties.spread(state.seen, state.per_stamp, self.period, times, values, columns, tag_of)
+            times = ties.spread(state.seen, state.per_stamp, self.period, *_arrays(samples), tag_of)
+            samples = replace(samples, times=times)
+        stretches, taken = self._gather(samples, tag_of, self._room(samples))
+        while taken is not None:
+            stretches += self._set_back()
+            samples = updates.take(samples, slice(taken, None))
+            more, taken = self._gather(samples, tag_of, self._room(samples) if len(samples.times) else 0)
+            stretches += more
+        return stretches
+
+    def _gather(self, samples: Samples, tag_of: np.ndarray, room: int) -> tuple[list[Assembled], int | None]:
+        """Also gives the number of updates taken, if it stopped because the clock is wrong."""
+        state = self.state
+        times, values, columns = _arrays(samples)
         names, labels = state.labels, _NO_LABELS
         if samples.labels is not None:
             given = np.fromiter(map(bool, samples.labels), bool, len(times))
             names, labels = names + samples.labels, np.where(given, len(names) + np.arange(len(times)), -1)
-        buffer, stretches = state.buffer, []
+        aside, stretches = _NO_ASIDE, []
         while True:
             rows, out = np.empty(room, ordering.ROW), np.empty((room, len(state.tags)))
-            taken, made, gaps = ordering.gather(
-                buffer.clock, buffer.pauses, buffer.slots, buffer.cells, buffer.latest,
-                times, values, columns, tag_of, labels, rows, out,
-            )  # fmt: skip
+            taken, made, gaps, put, has_doubled = ordering.gather(
+                *state.buffer, *state.ledger, times, values, columns, tag_of, labels, rows, out, aside
+            )
             if made:
                 stretches += self._stretches(rows[:made], out[:made], gaps, names)
-            if taken == len(times):
+            if put:
+                state.behind.add(aside[:put], names, state.buffer.clock[0], state.ledger)
+            is_wrong = has_doubled and state.behind.outruns(state.buffer.clock[0], self.is_learning)
+            if is_wrong or taken == len(times):
                 break
             times, values, columns, labels = times[taken:], values[taken:], columns[taken:], labels[taken:]
+            self._make_room()
+            room = min(room, 2 * taken + 64) + len(state.buffer.slots)
+            aside = aside if len(aside) else np.empty(_ASIDE_VALUES + values.shape[1], ordering.ASIDE)
         if names:
-            waiting = buffer.slots["label"][: buffer.clock["waiting"][0]]
+            waiting = state.buffer.slots["label"][: state.buffer.clock["waiting"][0]]
             state.labels = [names[label] for label in waiting if label >= 0]
             waiting[waiting >= 0] = np.arange(len(state.labels))
-        return stretches
+        return stretches, len(samples.times) - len(times) + taken if is_wrong else None
 
     def _stretches(
         self, rows: np.ndarray, values: np.ndarray, gaps: int, names: list[str]
@@ -235,3 +323,8 @@ class Assembler:
             part = Rows(self.asset, self.state.tags, times[start:end], values[start:end], gap != 0, own)
             stretches.append(Assembled(part, max(gap, 0)))
         return stretches
+
+
+def _arrays(samples: Samples) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    columns = _NO_COLUMNS if samples.columns is None else np.ascontiguousarray(samples.columns)
+    return np.ascontiguousarray(samples.times), np.ascontiguousarray(samples.values), columns

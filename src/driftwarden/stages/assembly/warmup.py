@@ -11,6 +11,7 @@ from driftwarden.stages.assembly import updates
 
 _TIMES = 12  # distinct times of one tag that end the warm-up
 _MOST_VALUES = 200_000
+_MOST_NAMES = 10_000
 
 
 class WarmUp:
@@ -45,7 +46,8 @@ class WarmUp:
         last.update(dict.fromkeys(fresh, time))
         self._counts.update(fresh)
         self._values += samples.values.shape[1]
-        return max(map(self._counts.__getitem__, fresh), default=0) >= _TIMES or self._values >= _MOST_VALUES
+        is_full = self._values >= _MOST_VALUES or len(last) >= _MOST_NAMES
+        return is_full or max(map(self._counts.__getitem__, fresh), default=0) >= _TIMES
 
 
 def pace(samples: Samples) -> tuple[int, int]:

@@ -76,7 +76,9 @@ class DiagnosisAsset:
             if isinstance(record, Alert):
                 results += self.board.post(record)
                 results.append(
-                    self._status(now, None if record.kind == "silence" else to_micros(record.time))
+                    self._status(
+                        now, None if record.kind == "silence" or record.late else to_micros(record.time)
+                    )
                 )
             else:
                 results.append(record)

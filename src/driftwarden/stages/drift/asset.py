@@ -23,13 +23,14 @@ from driftwarden.schemas.records import (
     Waveform,
 )
 from driftwarden.schemas.stored import stored
-from driftwarden.schemas.times import MINUTE, SECOND, iso, to_micros
+from driftwarden.schemas.times import DAY, HOUR, MINUTE, SECOND, UNDATED, iso, to_micros
 from driftwarden.stages.alerting.silence import SilenceAlerts, SilenceState
 from driftwarden.stages.assembly.arrivals import Arrivals
 from driftwarden.stages.assembly.assembler import Assembled, Assembler, AssemblerState
 from driftwarden.stages.assembly.waveforms import WaveformsState, WaveformWindows
 from driftwarden.stages.cuts import cut, interleave
 from driftwarden.stages.diagnosis.model import FaultModel
+from driftwarden.stages.drift.backlog import Backlog, BacklogState
 from driftwarden.stages.drift.detectors import Detectors, DetectorsState
 from driftwarden.stages.drift.healthy_rows import DEFAULT_ROWS
 from driftwarden.stages.drift.model_drift import ModelDrift, ModelDriftState
@@ -40,6 +41,8 @@ from driftwarden.stages.settings import AssetSettings
 
 HEARTBEAT = 30 * SECOND
 _ACCEPTED_ROWS = 512
+_LATE_VALUES = 1 << 14  # are judged without waiting for a tick
+_CLOCK_FAULT = 300 * DAY  # a longer step forward is no time that has passed
 _LABEL_PATIENCE = MINUTE  # how long a label waits for its asset's first samples
 
 
@@ -55,6 +58,7 @@ class DriftState(Struct):
     windows: WaveformsState = field(default_factory=WaveformsState)
     arrivals: Arrivals = field(default_factory=Arrivals)
     names: TagNames = field(default_factory=TagNames)
+    backlog: BacklogState = field(default_factory=BacklogState)
     waits: Waits = field(default_factory=Waits)
     silence: SilenceState = field(default_factory=SilenceState)
     replay: bool | None = None  # None before the first samples
@@ -78,6 +82,9 @@ class DriftAsset:
         healthy = model.healthy if model else None
         self._sensors = Sensors(asset, settings, 0 if healthy else DEFAULT_ROWS, state.sensors)
         self.drift = Detectors(asset, settings, model, self._labels, self._sensors, state.drift)
+        self._backlog = Backlog(
+            asset, settings, self._assembler, self._sensors, self.drift.detectors, state.backlog
+        )
         self._silence = SilenceAlerts(asset, settings, state.silence)
         self._forest = self._new_forest(state.forest) if state.forest else None
 
@@ -91,6 +98,16 @@ class DriftAsset:
     def is_idle(self) -> bool:
         """Only labels or commands have named this asset, and they have been answered."""
         return self._state.replay is None and not self._labels.is_waiting
+
+    @property
+    def has_rows(self) -> bool:
+        return bool(self._assembler.period)
+
+    @property
+    def watched(self) -> tuple[int, int] | None:
+        """From when to when, if its rows have dates."""
+        since, time = self._state.watched_since, self._state.time
+        return None if since is None or 0 <= time - UNDATED < 365 * DAY else (since, time)
 
     def count_failure(self) -> int:
         """Gives the number of records lost to a defect, with this one."""
@@ -153,15 +170,9 @@ class DriftAsset:
             state.beat = 0
             return self._apply_labels(final=True)
         results = self._assemble(self._arrivals.tick(tick))
-        quiet = self._arrivals.quiet
-        if quiet and quiet >= self._assembler.patience:
-            results += self._process(self._assembler.flush())
-            if quiet > (limit := self._assembler.silence):
-                results += self._silence.passed(limit, state.time, self._sensors.off)
-        cause = "a defect stops its rows (see the rejects)" if state.is_failing else None
-        if self._assembler.is_stuck:
-            cause = f"its times are all before its last row, at {iso(state.time)}"
-        results += self._silence.stuck(cause, tick.time, self._assembler.silence if cause else 0, state.time)
+        if (set_back := self._assembler.tick(tick.time)) is not None:
+            results += self._process(set_back) + self._judge_late()
+        results += self._backlog.tick(self._arrivals.watched) + self._mind_silence()
         if self._labels.is_flooded and state.rows:
             results += self._apply_labels()
         if state.waits.tick(tick, self._arrivals.sources) or tick.time - state.beat >= HEARTBEAT:
@@ -169,32 +180,68 @@ class DriftAsset:
             results.append(self._summary())
         return results
 
-    def finish(self) -> list[Record]:
+    def _mind_silence(self) -> list[Record]:
+        state, assembler, off = self._state, self._assembler, self._sensors.off
+        results: list[Record] = []
+        if (quiet := self._arrivals.quiet) and quiet >= assembler.patience:
+            results += self._process(assembler.flush())
+            if quiet > (limit := assembler.silence):
+                results += self._silence.passed(limit, state.time, off)
+        cause = "a defect stops its rows (see the rejects)" if state.is_failing else None
+        if assembler.is_stuck and not off:
+            cause = f"its times are all before its last row, at {iso(state.time)}, or repeat it"
+        limit = assembler.silence if cause else 0
+        return [*results, *self._silence.stuck(cause, self._arrivals.watched, limit, state.time)]
+
+    def finish(self, others_until: int | None = None) -> list[Record]:
+        """`others_until` is how long the recordings of the other assets go on."""
+        state = self._state
         results = self._assemble(self._arrivals.release())
         for samples in self._windows.finish():
             results += self._assemble(samples)
         results += self._process(self._assembler.flush(final=True))
-        results += self._apply_labels(final=True)
-        return results if self._state.replay is None else [*results, self._summary()]
+        results += self._judge_late() + self._backlog.end() + self._apply_labels(final=True)
+        if state.replay is None:
+            return results
+        limit = self._assembler.silence
+        if others_until is not None and others_until - state.time > max(10 * limit, HOUR):
+            results += self._silence.passed(limit, state.time, self._sensors.off)
+        summary = self._summary()
+        if summary.phase == "watching" and state.watched_since == state.time and state.rows > 1:
+            notes = ["The baseline took every row, so none was judged.", *summary.notes]
+            summary = replace(summary, phase="unwatched", notes=notes)
+        return [*results, summary]
 
     def _assemble(self, samples: Samples | None) -> list[Record]:
-        return [] if samples is None else self._process(self._assembler.push(samples))
+        if samples is None:
+            return []
+        self._assembler.is_learning = not self.drift.detectors
+        results = self._process(self._assembler.push(samples))
+        return results + self._judge_late() if self._assembler.late_values >= _LATE_VALUES else results
+
+    def _judge_late(self) -> list[Record]:
+        """Late samples wait for the baseline."""
+        samples = self._assembler.take_late() if self.drift.detectors else None
+        return self._backlog.judge(samples) if samples else []
 
     def _process(self, stretches: list[Assembled]) -> list[Record]:
         state = self._state
         results: list[Record] = []
         for stretch in stretches:
-            rows = stretch.rows
+            rows, time = stretch.rows, stretch.rows.times.item(0)
             if stretch.silence:
                 results += self._silence.passed(stretch.silence, state.time, self._sensors.off)
-            if self._silence.episodes.is_open:
-                results.append(self._silence.end(int(rows.times[0])))
+            if rows.after_gap and not 0 < time - state.time < _CLOCK_FAULT:
+                self.drift.fitting.move_clock(state.time, time)
+                self._sensors.move_clock(state.time, time)
+                state.watched_since = state.watched_since and min(state.watched_since, time)
+            results += self._silence.end(time)
             for part in self._sensors.process(rows):
                 if isinstance(part, Rows):
                     results += self._judge(part)
                 else:
                     results += [self._summary()] if part is None else [part, self._summary()]
-            state.time, state.is_failing = rows.times.item(-1), False
+            state.time, state.is_failing, state.silence.stuck_since = rows.times.item(-1), False, None
         return results
 
     def _judge(self, rows: Rows) -> list[Record]:
@@ -253,7 +300,9 @@ class DriftAsset:
     def _summary(self) -> Summary:
         state = self._state
         phase: Phase = "off" if self._sensors.off else self.drift.phase
-        notes = self.drift.notes() + self._labels.notes() + state.names.notes()
+        notes = self.drift.notes() + self._labels.notes() + state.names.notes() + self._backlog.notes()
+        if waiting := self._assembler.late_values:
+            notes.append(f"Not judged yet: {waiting:,} values that came late.")
         if state.waits.causes:
             phase, notes = "unwatched", state.waits.notes() + notes
         off = self._settings.rows.off

@@ -122,6 +122,17 @@ class Fitting:
             if self._collector.is_over_at(time):
                 self._conclude(self._collector, time)
 
+    def move_clock(self, last: int, time: int) -> None:
+        """The clock went from `last` to `time` by a fault. The healthy range keeps its length."""
+        self.state.unwatched = None if time < last else self.state.unwatched
+        state = self.state.collector
+        if state and state.planned and not self._is_dated:
+            start, shift = state.planned[0].start, time - last
+            if time < start or shift > 0:
+                moved = plan(self._settings, start + shift)
+                state.planned, state.end = moved.planned, moved.end
+                state.taken = [Span(span.start + shift, span.end + shift) for span in state.taken]
+
     def wants(self, rows: Rows) -> int:
         """How many of the prepared rows come before a healthy range begins or ends."""
         if self._collector:

@@ -1,6 +1,9 @@
 """The drift stage of one partition."""
 
+import logging
 from collections.abc import Callable, Sequence
+
+import numpy as np
 
 from driftwarden.errors import UserError
 from driftwarden.models.cdmp.detector import CDMPDetector
@@ -11,6 +14,8 @@ from driftwarden.stages.drift.asset import DriftAsset, DriftState
 from driftwarden.stages.settings import ModelFor, SettingsFor
 
 MOST_ASSETS = 20_000
+MOST_NEWCOMERS = 4096  # assets that have not sent enough for a row
+_MANY_NEWCOMERS = 1000
 
 
 class DriftStage(PerAsset[DriftAsset, DriftState]):
@@ -20,6 +25,13 @@ class DriftStage(PerAsset[DriftAsset, DriftState]):
             DriftState,
             lambda asset, state: DriftAsset(asset, settings_for(asset), models(asset), state or DriftState()),
         )
+        self._newcomers: set[str] = set()
+        self._has_warned = False
+
+    def restore(self, key: str, blob: bytes) -> None:
+        super().restore(key, blob)
+        if not self._assets[key].has_rows:
+            self._newcomers.add(key)
 
     def process(self, records: Sequence[Record]) -> list[Record]:
         results: list[Record] = []
@@ -31,8 +43,8 @@ class DriftStage(PerAsset[DriftAsset, DriftState]):
         return results
 
     def _take(self, record: Input) -> list[Record]:
-        if len(self._assets) >= MOST_ASSETS and record.asset not in self._assets:
-            return [reject(record, f"a partition takes at most {MOST_ASSETS:,} assets")]
+        if record.asset not in self._assets and (refusal := self._admit(record.asset)):
+            return [reject(record, refusal)]
         own = self._to_change(record.asset)
         try:
             return own.take(record)
@@ -40,6 +52,26 @@ class DriftStage(PerAsset[DriftAsset, DriftState]):
             return [reject(record, str(error))]
         except Exception as error:
             return [reject(record, self._failed(record.asset, error))]
+        finally:
+            if self._newcomers and own.has_rows:
+                self._newcomers.discard(record.asset)
+
+    def _admit(self, asset: str) -> str | None:
+        """Says why there is no room for a new asset."""
+        if len(self._assets) >= MOST_ASSETS:
+            return f"a partition takes at most {MOST_ASSETS:,} assets"
+        if len(self._newcomers) >= MOST_NEWCOMERS:
+            return f"{MOST_NEWCOMERS:,} assets of this partition have given no row: check their names"
+        self._newcomers.add(asset)
+        if len(self._newcomers) == _MANY_NEWCOMERS and not self._has_warned:
+            self._has_warned = True
+            logging.getLogger(__name__).warning(
+                "%s assets, such as %r, have sent too little for a row so far: "
+                "if the fleet is not that large, check how assets are named",
+                f"{_MANY_NEWCOMERS:,}",
+                asset,
+            )
+        return None
 
     def _guarded(self, asset: str, step: Callable[[DriftAsset], list[Record]]) -> list[Record]:
         try:
@@ -56,12 +88,22 @@ class DriftStage(PerAsset[DriftAsset, DriftState]):
         for asset in sorted(self._assets):
             if not self._assets[asset].is_idle:
                 results += self._guarded(asset, lambda own: own.tick(tick))
+        self._newcomers = {asset for asset in self._newcomers if not self._assets[asset].has_rows}
         return results
 
-    def finish(self) -> list[Record]:
-        return [
-            record for asset in sorted(self._assets) for record in self._guarded(asset, DriftAsset.finish)
-        ]
+    def watched(self) -> list[tuple[int, int]]:
+        return [span for own in self._assets.values() if (span := own.watched)]
+
+    def finish(self, watched: Sequence[tuple[int, int]] | None = None) -> list[Record]:
+        """`watched` is that of all stages of the run. An asset that stops while others go on is silent."""
+        starts, ends = np.array(self.watched() if watched is None else watched, np.int64).reshape(-1, 2).T
+
+        def finish(own: DriftAsset) -> list[Record]:
+            return own.finish(
+                int(ends[starts <= span[1]].max(initial=span[1])) if (span := own.watched) else None
+            )
+
+        return [record for asset in sorted(self._assets) for record in self._guarded(asset, finish)]
 
     def detector(self, asset: str) -> CDMPDetector | None:
         """The first that was fitted for the asset."""

@@ -58,6 +58,13 @@ class Sensors:
         """The tags that had been sent only a few times by then."""
         return {self.state.names[tag] for tag in np.flatnonzero(self.state.tags["known_time"] > time)}
 
+    def move_clock(self, last: int, time: int) -> None:
+        """The clock went from `last` to `time` by a fault. Tags learn for as long as they would have."""
+        first = self.state.tags["first_time"]
+        is_learning = first + self.state.screening["learn_time"] > last
+        first[first > time if time < last else is_learning] += time - last
+        self.state.tags["sent_time"] += time - last
+
     def process(self, rows: Rows) -> Iterator[Rows | Alert | None]:
         """Rows with held values and NaN where masked, alerts in their places, and None when `off` changes.
 
