@@ -74,7 +74,8 @@ class Scales(NamedTuple):
     """One row as it is weighed. Each array ends in the symptoms."""
 
     signals: np.ndarray
-    paces: np.ndarray  # for the deviations and for their steps: 1, or 0 where the row has no news
+    paces: np.ndarray  # for the deviations and for SPREAD: 1, or 0 where the row has no news
+    fresh: np.ndarray  # 1 for a new reading, which alone makes a step
     limits: np.ndarray  # of each view, as they apply to this row
     sides: np.ndarray  # 1 if only rises count, -1 if only falls do, and otherwise 0
 
@@ -84,6 +85,7 @@ def new_scales(limits: Limits) -> Scales:
     return Scales(
         signals=np.zeros((SIGNALS + 1, n), _F),
         paces=np.zeros((2, n), _F),
+        fresh=np.zeros(n, _F),
         limits=limits.limits.copy(),
         sides=np.zeros(n, _F),
     )
@@ -110,7 +112,7 @@ def discount(limits: Limits, scales: Scales, results: np.ndarray) -> None:
 @kernel(_nrt=False, forceinline=True)
 def weigh(limits: Limits, evidence: Evidence, scales: Scales) -> np.float32:
     """Takes in LEVEL and FIT, which are 0 where unknown. Gives the largest share of a joint limit."""
-    signals, paces, n = scales.signals, scales.paces, len(evidence.scores)
+    signals, paces, fresh, n = scales.signals, scales.paces, scales.fresh, len(evidence.scores)
     fits, steps, spreads, last, centres = (
         signals[FIT],
         signals[STEP],
@@ -119,13 +121,13 @@ def weigh(limits: Limits, evidence: Evidence, scales: Scales) -> np.float32:
         evidence.centres,
     )
     for j in range(n):
-        steps[j] = (fits[j] - limits.memory[j] * last[j]) * limits.whitening[j]
+        steps[j] = (fits[j] - limits.memory[j] * last[j]) * limits.whitening[j] * fresh[j]
     for j in range(n):
         surprise = min(min(abs(steps[j] - centres[j]), abs(steps[j])), STEP_CLIP)  # a shift is no spread
         spreads[j] = surprise * surprise - _F(1)
     for j in range(n):
-        last[j] += paces[1, j] * (fits[j] - last[j])
-        centres[j] += paces[1, j] * _RECENT * (steps[j] - centres[j])
+        last[j] += fresh[j] * (fits[j] - last[j])
+        centres[j] += fresh[j] * _RECENT * (steps[j] - centres[j])
     for signal in (LEVEL, FIT):
         for j in range(n):
             size = evidence.sizes[signal, j]
@@ -259,7 +261,7 @@ def replay(
     for i in range(len(signals)):
         for j in range(signals.shape[2]):
             known = not np.isnan(signals[i, FIT, j])
-            scales.paces[0, j], scales.paces[1, j] = known, fresh[i, j]
+            scales.paces[0, j], scales.paces[1, j], scales.fresh[j] = known, fresh[i, j], fresh[i, j]
             for signal in (LEVEL, FIT):
                 scales.signals[signal, j] = signals[i, signal, j] if known else _F(0)
         weigh(limits, evidence, scales)

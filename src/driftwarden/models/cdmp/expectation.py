@@ -83,7 +83,7 @@ class Expectation(NamedTuple):
     results: np.ndarray  # RESULTS x symptoms
 
 
-# After LEVEL and FIT: their units, the expected value, and how much of FIT's unit is due to unknown inputs.
+# After LEVEL and FIT: their units, the expected value, and the share of LEVEL that unknown inputs leave in FIT.
 UNIT, EXPECTED, LOST, RESULTS = 2, 4, 5, 6
 STANDING = np.dtype([("height", "f4"), ("distance", "f4"), ("novelty", "f4"), ("best_case", "f4")])
 SUM = np.dtype([("top", "f8"), ("weight", "f8"), ("below", "f8", 2), ("above", "f8", 2), ("rest", "f8", 4)])
@@ -236,7 +236,8 @@ def _apply(regions: Regions, room: Expectation, k: int, known: int, out: np.ndar
         len(levels) if known < len(room.inputs) + (regions.precisions.shape[1] - 1) * given else 0
     ):
         variance, slot = diagonals[j] if unknown[j] else 1 / diagonals[j], given + j % size
-        lost[j] = np.sqrt(max(1 - 1 / (regions.precisions[k, j // size, slot, slot] * variance), 0))
+        least = 1 / regions.precisions[k, j // size, slot, slot]
+        lost[j] = np.sqrt(min(max(variance - least, 0) / max(scatter[j] ** 2, variance), 1))
         if unknown[j]:
             fits[j], expected[j] = offsets[j] + pulls[j], means[j] - pulls[j]
             units[j] = np.sqrt(variance * max(far / usual, _F(1)))

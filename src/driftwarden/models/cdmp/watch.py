@@ -161,7 +161,7 @@ def _load(layout: Layout, intake: Intake, noise: np.ndarray, results: np.ndarray
     readings, tags = intake.readings[layout.conditions :], layout.tags[layout.conditions :]
     for j in range(len(readings)):
         kind = readings[j].kind
-        scales.paces[0, j] = _F(kind != MISSING)
+        scales.paces[0, j], scales.fresh[j] = _F(kind != MISSING), _F(kind == FRESH)
         scales.paces[1, j] = _F(kind == FRESH or (kind != MISSING and readings[j].repeats > tags[j].hold))
     for signal in (LEVEL, FIT):
         signals, deviations = scales.signals[signal], results[signal]
@@ -183,9 +183,9 @@ def _remember(history: History, inputs: np.ndarray, scales: Scales, time: int) -
         means, values = history.cells[place, feature], scales.signals[signal]
         for j in range(len(means)):
             means[j] = kept * means[j] + share * values[j]
-    means, values, paces = history.cells[place, CELL_ENERGY], scales.signals[STEP], scales.paces[1]
+    means, values = history.cells[place, CELL_ENERGY], scales.signals[STEP]
     for j in range(len(means)):
-        means[j] = kept * means[j] + share * paces[j] * values[j] * values[j]
+        means[j] = kept * means[j] + share * values[j] * values[j]
     course.row, course.time = course.row + 1, time
 
 
