@@ -44,6 +44,7 @@ class Baseline(Struct, frozen=True):
     layout: Layout
     tags: tuple[Name, ...]
     span_rows: int  # rows in the time that the healthy ones span
+    budget_rows: float  # to one false alarm
     gap: int  # a longer step in time breaks the sequence
     familiar: float  # conditions are new beyond this squared distance from every region
     options: Options

@@ -5,7 +5,6 @@ longer, so a plant that rings does not chatter.
 """
 
 from dataclasses import replace
-from typing import Annotated
 
 import numpy as np
 from msgspec import Struct
@@ -13,13 +12,12 @@ from msgspec import Struct
 from driftwarden.models.cdmp.concepts import ConceptPool, new_pool
 from driftwarden.models.cdmp.drift_types import moved_on, typed
 from driftwarden.models.cdmp.events import DriftEvent
-from driftwarden.models.cdmp.evidence import CLIP, FADED
+from driftwarden.models.cdmp.evidence import FADED
 from driftwarden.models.cdmp.expectation import FIT, LEVEL
-from driftwarden.models.cdmp.history import CELL_FIT
 from driftwarden.models.cdmp.onset import fit_rise
 from driftwarden.models.cdmp.symptoms import Symptoms
 from driftwarden.models.cdmp.watch import ESTABLISHED, Loop, open_course
-from driftwarden.schemas.stored import Array, require, stored
+from driftwarden.schemas.stored import stored
 
 GROWTH = 3.0  # of a tag's score, to be news
 REVIEW_EVERY = 96  # rows
@@ -34,15 +32,11 @@ _WAYS = {"up": 1, "down": -1, "unsteady": 0}
 @stored()
 class DriftEpisode(Struct):
     pool: ConceptPool
-    ways: Annotated[np.ndarray, Array(np.int8, None)]  # for each symptom, its direction as last told
     latest: DriftEvent | None = None  # the open episode as last reported
     raised: int = 0  # or the row at which it moved to another concept
     earliest: int = 0  # no later onset is before this row
     reviews: int = 0
     pause: int = _PAUSE
-
-    def check(self) -> None:
-        require(self.pool.signatures.shape[-1] == len(self.ways), "the signatures do not fit the tags")
 
     def open(self, loop: Loop, symptoms: Symptoms) -> DriftEvent:
         history = loop.history
@@ -51,8 +45,8 @@ class DriftEpisode(Struct):
         onset = symptoms.onset(wrong, self.earliest - 8)
         onset = min(fit_rise(history, self.earliest, row, row).onset if onset is None else onset, left)
         event = DriftEvent("raised", row, history.time_of(row), onset, history.time_of(onset), None, None, ())
-        open_course(history.course[0])
-        return self.resume(loop, self._told(loop, symptoms, event, wrong))
+        open_course(history.course[0], loop.longest_calm)
+        return self.resume(loop, self._told(loop, symptoms, event, wrong, onset))
 
     def resume(self, loop: Loop, event: DriftEvent) -> DriftEvent:
         self.latest, self.raised, self.pause = event, event.row, _PAUSE
@@ -62,11 +56,8 @@ class DriftEpisode(Struct):
         return event
 
     def has_news(self, loop: Loop) -> bool:
-        """A cheap look, before the rows are read again. A tag that has eased is news sooner."""
-        history, evidence = loop.history, loop.evidence
-        last = history.cells[(history.row // history.cell - np.arange(1, 5)) % len(history.cells), CELL_FIT]
-        turned = (last * self.ways < 0).all(axis=0) & (evidence.suspects > 0) & (evidence.scores > 1)
-        return self.reviews < _TYPING_REVIEWS or bool((turned | (evidence.scores > history.bars)).any())
+        """A cheap look, before the rows are read again."""
+        return self.reviews < _TYPING_REVIEWS or bool((loop.evidence.scores > loop.history.bars).any())
 
     def pass_time(self, loop: Loop) -> None:
         """At each review. What has eased is slowly forgotten, so that it can be news again."""
@@ -89,19 +80,15 @@ class DriftEpisode(Struct):
             )
         since = max(event.onset_row, self.earliest)
         wrong = symptoms.wrong(since)
-        turned = [
-            j for j in wrong if self.ways[j] * _WAYS[symptoms.tag(j, since).direction] < 0 and scores[j] > 1
-        ]
-        news = [j for j in wrong if scores[j] > history.bars[j] or j in turned]
+        news = [j for j in wrong if scores[j] > history.bars[j]]
         if (event.drift_type, event.concept) == (self.latest.drift_type, self.latest.concept):
             if not news or row + 1 < course["news_from"]:
                 course["news_from"] = max(course["news_from"], row + 8)
                 return []
             self.pause = 2 * self.pause if row - self.latest.row < 4 * self.pause else _PAUSE
-            joined = [j for j in news if history.bars[j] == 1 or j in turned]
-            if joined and (onset := symptoms.onset(joined, self.latest.row)) is not None:
-                since = onset
-                if moved := moved_on(loop, self.pool, event, self.raised, onset):
+            if (onset := symptoms.onset(news, self.latest.row)) is not None:
+                since, joined = onset, (history.bars[news] == 1).any()
+                if joined and (moved := moved_on(loop, self.pool, event, self.raised, onset)):
                     event, self.raised, self.earliest = moved, onset, onset
             wrong.sort(key=lambda j: j not in news)
         course["news_from"] = row + self.pause
@@ -124,27 +111,24 @@ class DriftEpisode(Struct):
             self.earliest = last + 1
         elif event.drift_type != "recurrent":
             self.pool.discard(event.concept)  # a brush with a limit, perhaps the start of a ramp
-        self.latest, history.bars[:], self.ways[:] = None, 1, 0
+        self.latest, history.bars[:], history.ways[:] = None, 1, 0
         return replace(event, state="cleared", row=row, time=history.time_of(row), reason=reason)
 
     def _told(
-        self, loop: Loop, symptoms: Symptoms, event: DriftEvent, wrong: list[int], since: int | None = None
+        self, loop: Loop, symptoms: Symptoms, event: DriftEvent, wrong: list[int], since: int
     ) -> DriftEvent:
         """The event with its tags. Those beyond the first few count as told too."""
-        scores, bars = loop.evidence.scores, loop.history.bars
-        tags = tuple(symptoms.tag(j, event.onset_row if since is None else since) for j in wrong[:_MOST_TAGS])
+        scores, bars, ways = loop.evidence.scores, loop.history.bars, loop.history.ways
+        tags = tuple(symptoms.tag(j, since) for j in wrong[:_MOST_TAGS])
         # The slow views are still filling, and that is no growth.
-        slowest = (loop.scales.limits[loop.limits.views["signal"] == signal][-1] for signal in (LEVEL, FIT))
-        settled = (np.minimum(loop.evidence.sizes, CLIP) / np.array([*slowest])).max(axis=0)
-        bars[wrong] = np.maximum(bars[wrong], GROWTH * np.maximum(scores, 1).clip(settled)[wrong])
-        self.ways[wrong] = 0
-        self.ways[wrong[:_MOST_TAGS]] = [_WAYS[tag.direction] for tag in tags]
-        if len(wrong) == 1 and (
-            rival := symptoms.rival(wrong[0], event.onset_row if since is None else since)
-        ):
+        slowest = [loop.scales.limits[loop.limits.views["signal"] == signal][-1] for signal in (LEVEL, FIT)]
+        settled = np.maximum((loop.evidence.sizes / slowest).max(axis=0), scores).clip(1)
+        bars[wrong], ways[wrong] = np.maximum(bars, GROWTH * settled)[wrong], 0
+        ways[wrong[:_MOST_TAGS]] = [_WAYS[tag.direction] for tag in tags]
+        if len(wrong) == 1 and (rival := symptoms.rival(wrong[0], since)):
             tags += (rival,)
         return replace(event, tags=tags, score=float(loop.history.course["score"][0]))
 
 
 def new_episode(symptoms: int) -> DriftEpisode:
-    return DriftEpisode(new_pool(_POOL, symptoms), np.zeros(symptoms, np.int8))
+    return DriftEpisode(new_pool(_POOL, symptoms))

@@ -202,12 +202,13 @@ def follow_suspects(limits: Limits, evidence: Evidence, scales: Scales) -> None:
 def _follow_recent_rows(limits: Limits, evidence: Evidence, scales: Scales, j: int) -> None:
     """The slow views are forgotten when a quicker one shows that the deviation is gone."""
     views, averages = limits.views, evidence.averages
-    for quick in range(len(views)):
+    for quick in range(len(views) - 1):
         signal, limit = views[quick].signal, scales.limits[quick, j]
         if signal == SPREAD:
             break
-        if (quick == 0 or views[quick - 1].signal != signal) and evidence.shares[signal, j] > 1:
-            evidence.scores[j] = max(evidence.scores[j], evidence.sizes[signal, j] / limit)
+        if views[quick + 1].signal != signal and evidence.shares[signal, j] > 1:
+            clipped = evidence.sizes[signal, j] / max(CLIP, _BEYOND * limit)  # what the views have left out
+            evidence.scores[j] = max(evidence.scores[j], clipped * evidence.shares[signal, j])
         gone = False
         for slow in range(quick + 1, len(views)):
             if views[slow].signal == signal:

@@ -17,7 +17,8 @@ from driftwarden.schemas.times import DAY, Duration
 
 MOST_CONDITIONS = 16
 _GAP_PERIODS = 5
-_YEAR = 410 * DAY
+_YEAR = 365 * DAY
+_NEXT_YEAR = 0.1  # what even a whole year has not seen, as a colder winter
 _MAP_POINTS = 256
 _REPEATS = 8
 _FINEST = 1e-4  # of a tag's variance: no region claims to know it better
@@ -40,7 +41,7 @@ def fit_baseline(rows: np.ndarray, times: np.ndarray, tags: tuple[Name, ...], op
         extent = Extent(options.false_alarm_every / period, 1 - span / _YEAR, span / period / len(rows))
     else:
         extent = Extent(options.false_alarm_rows, 1 - len(rows) / options.false_alarm_rows, 1)
-    extent = extent._replace(unseen=max(extent.unseen, 0), thinning=max(extent.thinning, 1))
+    extent = extent._replace(unseen=max(extent.unseen, _NEXT_YEAR), thinning=max(extent.thinning, 1))
 
     clean = without_glitches(rows)
     layout = fit_layout(clean, np.array([tag in options.conditions for tag in tags]))
@@ -69,6 +70,7 @@ def fit_baseline(rows: np.ndarray, times: np.ndarray, tags: tuple[Name, ...], op
         layout=layout,
         tags=tags,
         span_rows=round(len(rows) * extent.thinning),
+        budget_rows=float(extent.budget_rows),
         gap=gap,
         familiar=float(np.quantile(np.concatenate([own.novelty for own in traced]), 0.99)),
         options=options,

@@ -41,6 +41,7 @@ class History(NamedTuple):
     cells: Annotated[np.ndarray, Array(np.float32, None, 3, "bars")]
     cell_times: Annotated[np.ndarray, Array(np.int64, "cells")]  # of each one's first row
     bars: Annotated[np.ndarray, Array(np.float32, None)]  # for each symptom, the score that would be news
+    ways: Annotated[np.ndarray, Array(np.int8, "bars")]  # and 1 or -1 if it was last told as up or down
 
     def check(self) -> None:
         require(
@@ -83,6 +84,7 @@ def new_history(inputs: int, symptoms: int) -> History:
         cells=np.zeros((_CELLS, 3, symptoms), np.float32),
         cell_times=np.zeros(_CELLS, np.int64),
         bars=np.ones(symptoms, np.float32),
+        ways=np.zeros(symptoms, np.int8),
     )
     history.course["cell"], history.course["last_outside"], history.course["due"] = _CELL, LONG_AGO, -1
     return history

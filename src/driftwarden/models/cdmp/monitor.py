@@ -9,7 +9,7 @@ from driftwarden.errors import UserError
 from driftwarden.models.cdmp.accepting import Accepted, best_concept, learn_concept, unchanged
 from driftwarden.models.cdmp.baseline import Name
 from driftwarden.models.cdmp.controls import TagControl
-from driftwarden.models.cdmp.episode import REVIEW_EVERY
+from driftwarden.models.cdmp.episode import GROWTH, REVIEW_EVERY
 from driftwarden.models.cdmp.events import Detection, DriftEvent
 from driftwarden.models.cdmp.evidence import new_scales
 from driftwarden.models.cdmp.expectation import joined, new_expectation
@@ -18,7 +18,17 @@ from driftwarden.models.cdmp.history import LONG_AGO
 from driftwarden.models.cdmp.rounding import coarser_grains
 from driftwarden.models.cdmp.stream import DetectorState
 from driftwarden.models.cdmp.symptoms import Symptoms
-from driftwarden.models.cdmp.watch import DUE, GATHERED, LEFT, NOTHING, RETURNED, Loop, Tuning, watch
+from driftwarden.models.cdmp.watch import (
+    DUE,
+    GATHERED,
+    LEFT,
+    NOTHING,
+    RETURNED,
+    Loop,
+    Tuning,
+    longest_calm,
+    watch,
+)
 from driftwarden.models.jit import unchecked
 
 _watch = unchecked(watch)
@@ -81,7 +91,7 @@ class Monitor:
         row = self._history.row - 1
         course["calm"], course["last_outside"] = 0, row + 1
         named = [self._names.index(tag.name) for tag in event.tags]
-        self._history.bars[named] = 3 * event.score
+        self._history.bars[named] = GROWTH * event.score
         event = replace(
             event, state="raised", row=row, time=self._history.time_of(row), reason="accept undone"
         )
@@ -201,6 +211,7 @@ class Monitor:
             fitted=len(baseline.regions.shares),
             limits=baseline.limits,
             gap=baseline.gap,
+            longest_calm=longest_calm(baseline.budget_rows),
             familiar=baseline.familiar,
             intake=stream.intake,
             evidence=stream.evidence,

@@ -15,10 +15,10 @@ STRETCHES = 8
 MOST_REGIONS = 32
 _SAMPLE, _PEAK_SAMPLE = 8192, 1000  # rows
 _ROWS_PER_INPUT = 10  # that a region needs
-_ROUNDS = 8
+_ROUNDS = 12
 _WORTH = 0.02  # the gain in log density, for each symptom, that more regions must bring
 _PRIOR_ROWS = 5  # of the regions' common covariance, in each one's own
-_COMMON = 0.1
+_COMMON = 0.25
 _WHOLE = 0.02  # the share of one further region that spans all the others, and serves beyond them
 _SHRINKAGES = (1.0, 0.3, 0.1, 0.03, 0.01, 0.003, 0.0)
 
@@ -50,9 +50,9 @@ class Partition(NamedTuple):
         moments = self.moments if held_out is None else self.moments.without(held_out)
         shares, means, covariances = _gaussians(self.space, moments)
         if len(shares) > 1:
-            covariances = [
-                (1 - _COMMON) * own + _COMMON * np.tensordot(shares, own, 1) for own in covariances
-            ]
+            visits = moments.products[0][:, :, -1, -1] + 1e-9
+            doubt = _COMMON * ((visits / visits.sum(axis=0)) ** 2).sum(axis=0)[:, None, None]
+            covariances = [own + doubt * (np.tensordot(shares, own, 1) - own) for own in covariances]
             middle = shares @ means
             apart = wrapped(means - middle, self.space.turns)
             for group, inputs in enumerate(group_inputs(self.space.given, means.shape[1] - self.space.given)):

@@ -63,7 +63,7 @@ class DetectorState(Struct):
             ),
             (
                 len(stream.history.bars),
-                len(stream.episode.ways),
+                stream.episode.pool.signatures.shape[-1],
                 *(len(a.offsets) for a in stream.accepted),
                 symptoms,
             ),

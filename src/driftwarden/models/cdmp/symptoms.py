@@ -87,7 +87,7 @@ class Symptoms:
                 limit, value = (float(tag["centre"] + tag["scale"] * own) for own in (bound, values[-1]))
                 return InvolvedTag(self._names[j], should, value, "up" if value > limit else "down", limit)
         deviations = results[:, signal]
-        if shares[SPREAD] > FADED and deviations.std() > 2 * abs(deviations.mean()):
+        if shares[SPREAD] > FADED and min(deviations.max(), -deviations.min()) > np.abs(deviations).max() / 3:
             return InvolvedTag(self._names[j], should, value, "unsteady")
         return InvolvedTag(self._names[j], should, value, "up" if value > should else "down")
 

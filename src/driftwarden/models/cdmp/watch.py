@@ -53,6 +53,7 @@ class Loop(NamedTuple):
     fitted: int
     limits: Limits
     gap: int
+    longest_calm: float
     familiar: float
     intake: Intake
     evidence: Evidence
@@ -106,7 +107,9 @@ def watch(
         follow_suspects(loop.limits, evidence, scales)
         course.score = scores[i] = max(joint, _conclude(layout, loop.intake, loop.tuning, evidence.scores))
         _write_expected(layout, loop.row, loop.tuning, room.results[EXPECTED], expected[i])
-        why = _decide(course, evidence, loop.history.bars, joint, is_open)
+        if is_open:
+            _notice_turns(loop.limits, evidence, scales, loop.history)
+        why = _decide(course, evidence, loop.history.bars, joint, loop.longest_calm, is_open)
         if layout.conditions and _gather(loop, course, is_open) and why == NOTHING:
             why = GATHERED
         active[i] = is_open
@@ -230,15 +233,17 @@ def _gather(loop: Loop, course: np.record, is_open: bool) -> bool:
 
 
 @kernel(_nrt=False, forceinline=True)
-def _decide(course: np.record, evidence: Evidence, bars: np.ndarray, joint: float, is_open: bool) -> int:
+def _decide(
+    course: np.record, evidence: Evidence, bars: np.ndarray, joint: float, longest: float, is_open: bool
+) -> int:
     if course.score > 1:
         course.outside += 1
         course.pressure += min(max(_URGENCY * (course.score - 1), 1 / _MOST_PATIENCE), 1 / _LEAST_PATIENCE)
         if not is_open:
             return LEFT if course.pressure >= 1 else DUE if course.row == course.due else NOTHING
         # A drift that comes and goes must stay away for longer than it has before.
-        unbroken = course.outside > _LONGEST_CALM // 2
-        course.calm_needed = min(max(course.calm_needed - unbroken, 2 * course.calm), _LONGEST_CALM)
+        unbroken = course.outside > longest / 2
+        course.calm_needed = min(max(course.calm_needed - unbroken, 2 * course.calm), longest)
         course.weight, course.calm, course.last_outside = course.weight + 1, 0, course.row
         for j in range(len(bars) if course.row >= course.news_from and course.outside > 1 else 0):
             if evidence.scores[j] > bars[j] and evidence.suspects[j]:
@@ -248,18 +253,33 @@ def _decide(course: np.record, evidence: Evidence, bars: np.ndarray, joint: floa
         if is_open:
             course.calm += 1 if _has_faded(evidence, joint) else _HOVERING
             if course.calm >= max(
-                course.calm_needed, _CALM if course.weight >= ESTABLISHED else _DOUBTFUL_CALM
+                course.calm_needed, _CALM if course.weight >= ESTABLISHED else min(_DOUBTFUL_CALM, longest)
             ):
                 return RETURNED
     return DUE if course.row == course.due else NOTHING
 
 
-def open_course(course: np.record) -> None:
+@kernel(_nrt=False)
+def _notice_turns(limits: Limits, evidence: Evidence, scales: Scales, history: History) -> None:
+    """A tag that is now wrong the other way is as good as untold."""
+    for j in range(len(history.ways)):
+        for v in range(len(limits.views) if history.ways[j] else 0):
+            steady = limits.views[v].signal == FIT and limits.views[v].rate < 1 / 4
+            if steady and -history.ways[j] * evidence.averages[v, j] > scales.limits[v, j]:
+                history.bars[j], history.ways[j] = 1, 0
+
+
+def longest_calm(budget_rows: float) -> float:
+    """The most rows that a clear waits. Waiting is time in alert, so it is a small part of the budget."""
+    return float(np.clip(budget_rows / 30, 2 * _CALM, _LONGEST_CALM))
+
+
+def open_course(course: np.record, longest: float) -> None:
     """An episode soon after a brief one, or a third in a row, is the same drift coming and going."""
     absence = course["row"] - course["last_outside"]
-    course["repeats"] = course["repeats"] + 1 if absence <= 2 * _LONGEST_CALM else 0
+    course["repeats"] = course["repeats"] + 1 if absence <= 2 * longest else 0
     again = absence <= 4 * _CALM or course["repeats"] >= (2 if course["weight"] >= ESTABLISHED else 1)
-    course["calm_needed"] = min(max(course["calm_needed"], 2 * absence), _LONGEST_CALM) if again else 0
+    course["calm_needed"] = min(max(course["calm_needed"], 2 * absence), longest) if again else 0
     course["weight"], course["calm"], course["last_outside"] = 1, 0, course["row"]
 
 

@@ -51,6 +51,7 @@ def detector_from_1(old: dict[str, Any]) -> dict[str, Any]:
         "span_rows": len(chart["points"]),
         "gap": int(history["course"]["gap"][0]),
         "familiar": 0.0,
+        "budget_rows": old["budget_rows"],
         "options": {
             "false_alarm_every": every,
             "false_alarm_rows": rows,
@@ -163,6 +164,7 @@ def _stream(
             "course": course,
             "times": times,
             "cell_times": cell_times,
+            "ways": np.zeros(n, np.int8),
             **_single(
                 inputs=np.where(np.abs(inputs) < 1e9, inputs, np.nan),
                 cells=history["blocks"][..., order],
@@ -180,7 +182,6 @@ def _stream(
         "grains": np.zeros(n),
         "episode": {
             "pool": {"entries": entries, "signatures": signatures[..., order]},
-            "ways": np.zeros(n, np.int8),
             "latest": episodes["latest"] and _event(episodes["latest"]),
             **{"raised": raised, "earliest": earliest, "reviews": reviews, "pause": 24},
         },

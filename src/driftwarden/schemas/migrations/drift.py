@@ -39,7 +39,7 @@ def detectors_from_1(old: dict[str, Any]) -> dict[str, Any]:
     return named("order", "accepts", "accepting")(old["open"]) | {
         "episodes": old["episodes"],
         "fitting": fitting,
-        "told": {"tags": {}, "rise": 0},
+        "told": {"tags": {}},
         "new_conditions": {"rows": 0, "is_outside": False, "logged": []},
     }
 

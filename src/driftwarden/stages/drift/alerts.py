@@ -12,8 +12,7 @@ from driftwarden.schemas.times import to_datetime
 from driftwarden.stages.alerting.episodes import EpisodeAlerts
 from driftwarden.stages.wording import number, some_of
 
-_RISING_SCORES = (3, 9, 27)
-_RISE = 75  # in severity, at each of them
+_RISE, _DOUBLINGS = 60, 4  # in severity, for each doubling of the score beyond 2
 _HIGHEST = 1000
 _DESCRIBED = 3  # tags in a sentence
 _GROWN = 1.5  # times the deviation that was last told
@@ -24,7 +23,6 @@ class Told(Struct):
     """What the alerts of the open episode have said."""
 
     tags: dict[str, TagChange] = {}  # each as it was last told, with a direction if it ever had one
-    rise: int = 0  # of the severity
 
 
 class DriftAlerts:
@@ -44,7 +42,6 @@ class DriftAlerts:
         told.tags |= {
             tag.name: tag for tag in tags if tag.direction != "unsteady" or tag.name not in told.tags
         }
-        told.rise = max(told.rise, _RISE * sum(event.score >= score for score in _RISING_SCORES))
         message = ": ".join(filter(None, [", ".join(opening), _describe(event.tags, conditions)])) + "."
         return self._episodes.report(
             time,
@@ -53,29 +50,29 @@ class DriftAlerts:
             event.drift_type,
             tags=tags,
             last_seen=last_seen,
-            severity=self._severity,
+            severity=self._severity(event),
             score=score,
         )
 
     def clear(self, event: DriftEvent, time: int, accepted_by: str, score: float | None) -> Alert:
-        accepted, severity = event.reason == "accepted", self._severity
+        accepted = event.reason == "accepted"
         message = (
             f"Accepted as a new baseline{accepted_by}." if accepted else "Back to its baseline behaviour."
         )
-        self._told.tags, self._told.rise = {}, 0
+        self._told.tags = {}
         return self._episodes.clear(
             time,
             event.reason or "returned",
             message,
             event.drift_type,
             tags=_changes(event),
-            severity=severity,
+            severity=self._severity(event),
             score=score,
         )
 
-    @property
-    def _severity(self) -> int:
-        return min(self._episodes.severity + self._told.rise, _HIGHEST)
+    def _severity(self, event: DriftEvent) -> int:
+        doublings = min(math.log2(max(event.score / 2, 1)), _DOUBLINGS)
+        return min(self._episodes.severity + int(round(_RISE * doublings, -1)), _HIGHEST)
 
 
 def _changes(event: DriftEvent) -> list[TagChange]:
