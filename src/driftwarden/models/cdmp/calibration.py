@@ -24,7 +24,7 @@ _SPREAD_SCALES = (8, 64)  # rows: a sticking valve shows within the first, a fai
 _LONGEST_UNBROKEN = 32  # rows: of thinned ones, quicker averages are still true
 _MOST_SAMPLES = 1 << 22  # values of the views
 _MARGIN = 1.8  # over the held-out peak. Real machines have upsets that no variance foretells
-_LEAST = 1.25  # deviations: a real machine differs from one year to the next by about one
+_LEAST = 1.5  # deviations: a real machine differs from one year to the next by about one
 _WIDEST = (
     12.0  # deviations, and half that after a whole budget of time: oil at three times its usual heat alerts
 )

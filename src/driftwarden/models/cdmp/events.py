@@ -19,6 +19,7 @@ class InvolvedTag:
     value: float
     direction: Literal["up", "down", "unsteady"]
     limit: float | None = None  # the hard limit that it has passed
+    is_rival: bool = False  # either this tag is wrong or the one before it, and the rows cannot tell which
 
 
 @stored()

@@ -1,6 +1,7 @@
 """Says which tags are wrong, and what they should read."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from driftwarden.models.cdmp.tracing import mean_of
 from driftwarden.models.cdmp.watch import Loop
 
 _WINDOW = 96  # most rows behind a description
-_TIE = 2.0
+_PLAIN = 5.0  # deviations: more than a rare state of the other tags can explain
 _PRESENT = 16  # rows behind a tag's value, if they show its deviation
 
 
@@ -45,16 +46,15 @@ class Symptoms:
         return sorted(np.flatnonzero(named).tolist(), key=lambda j: -scores[j])
 
     def rival(self, j: int, since: int) -> InvolvedTag | None:
-        """A tag that would explain a suspect's misfit about as well, as when power and wind disagree."""
-        suspects = self._loop.evidence.suspects.copy()
-        if not suspects[j] or self._loop.evidence.shares[LEVEL, j] > 1:
+        """A tag that explained a suspect's misfit about as well, unless the suspect has since stood out."""
+        evidence = self._loop.evidence
+        size = np.abs(mean_of(self._results[self._window(since), : FIT + 1, j])).max()
+        rival, suspects = int(evidence.rivals[j]), evidence.suspects.copy()
+        if not suspects[j] or suspects[rival] or size > _PLAIN:
             return None
         suspects[j] = 0
         results = look_back(self._loop, self._concept, self._inputs, suspects).results
-        squares = mean_of(results[self._window(since), FIT]) ** 2
-        own, squares[j] = squares[j], 0
-        other = int((squares * (suspects == 0)).argmax())
-        return self.tag(other, since, results) if squares[other] > max(own - _TIE, own / 2) else None
+        return replace(self.tag(rival, since, results), is_rival=True)
 
     def onset(self, wrong: list[int], earliest: int) -> int | None:
         """The row of a clear step among the recent ones."""

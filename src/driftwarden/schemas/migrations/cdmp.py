@@ -174,6 +174,7 @@ def _stream(
         "intake": {"readings": readings, "inputs": readings["trusted"].copy()},
         "evidence": {
             "suspects": np.zeros(n, np.uint8),
+            "rivals": np.zeros(n, np.int32),
             **_single(
                 averages=averages, sizes=np.zeros((2, n)), centres=np.zeros(n), shares=np.zeros((3, n))
             ),
@@ -201,7 +202,7 @@ def _stream(
 
 
 def _event(old: dict[str, Any]) -> dict[str, Any]:
-    return old | {"score": 1.0, "tags": [tag | {"limit": None} for tag in old["tags"]]}
+    return old | {"score": 1.0, "tags": [tag | {"limit": None, "is_rival": False} for tag in old["tags"]]}
 
 
 def _shift(concept: np.ndarray, modes: np.ndarray, scale: np.ndarray) -> dict[str, Any]:

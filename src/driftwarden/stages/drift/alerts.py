@@ -116,5 +116,5 @@ def _describe(tags: Sequence[InvolvedTag], conditions: Sequence[object]) -> str:
         else:
             expected = number(tag.baseline, tag.value)
             what, context = f"{number(tag.value, tag.baseline)}, where {expected} is expected{context}", ""
-        clauses.append(f"{tag.name} is {what}")
+        clauses.append(f"{'or else ' * tag.is_rival}{tag.name} is {what}")
     return "; ".join(clauses)
