@@ -1,5 +1,6 @@
 """The demo's machines, and its way through the pipeline."""
 
+import json
 import subprocess
 import sys
 import tempfile
@@ -16,20 +17,22 @@ from driftwarden.pipeline.settings import Settings, read_settings
 from driftwarden.pipeline.training import train
 from driftwarden.schemas.outputs import Alert
 from driftwarden.schemas.records import NORMAL
-from driftwarden.schemas.times import SECOND, Duration
+from driftwarden.schemas.times import MINUTE, SECOND, Duration
 from driftwarden.schemas.truth import Truth
 from driftwarden.simulators import stream, truth
 from driftwarden.simulators.presets import training_runs
-from driftwarden.simulators.scenario import Bearing, Drift, Scenario, Tep
+from driftwarden.simulators.scenario import Bearing, Compressor, Drift, Scenario, Tep
 from driftwarden.simulators.writing import write_truth
 
 PLANT = Tep("plant", length=2000)
 FAN = Bearing("fan", length=1200, rate=12_800, rpm=1500, record=Duration(SECOND // 2))
+AIR = Compressor("compressor", length="575d", period=Duration(30 * MINUTE))
 MACHINES = (
     replace(PLANT, name="plant-1", drifts=(Drift(700, "recurrent", length=250, every=700, fault="idv4"),)),
     replace(PLANT, name="plant-2", drifts=(Drift(900, "incremental", ramp=500, fault="idv2"),)),
     replace(PLANT, name="plant-3"),
     replace(FAN, name="fan-1", drifts=(Drift(800, fault="outer_race", size=0.4),)),
+    replace(AIR, drifts=(Drift("560d", length="7d", fault="hot_bearing"),)),
 )
 TRAINED_FAULTS = (NORMAL, "idv1", "idv2", "idv4", "idv11")
 _PATIENCE = 300
@@ -41,6 +44,8 @@ def show(out: Path, seed: int, kafka: bool) -> None:
     config.write_text(
         "[drift]\nbaseline = 500\n"
         + "".join(f'\n[[assets]]\nmatch = "{name}-*"\nmodel = "{name}.model"\n' for name in ("plant", "fan"))
+        + '\n[[assets]]\nmatch = "compressor"\n'
+        + f'drift = {{ baseline = "365d", conditions = {json.dumps(Compressor.conditions)} }}\n'
     )
     print("Training fault models on simulated runs. The first start also compiles the kernels.", flush=True)
     plant_runs = tuple(run for run in training_runs(PLANT) if run.name in TRAINED_FAULTS)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 
 PRESETS = {
     "tep": "a chemical plant like the Tennessee Eastman process",
+    "compressor": "two years of an air compressor that follows its load and the seasons",
     "bearing": "a bearing's vibration at 102.4 kHz",
     "table4": "the CDMP paper's bearing rig under changes of speed",
     "table5": "the same under a growing defect",

@@ -1,4 +1,4 @@
-"""The machines that `simulate` knows by name. `tep` and `bearing` draw their faults from the seed."""
+"""The machines that `simulate` knows by name. The first three draw their faults from the seed."""
 
 from collections.abc import Callable
 from itertools import pairwise
@@ -12,6 +12,7 @@ from driftwarden.schemas.times import SECOND, Duration
 from driftwarden.simulators.scenario import (
     AnyMachine,
     Bearing,
+    Compressor,
     Drift,
     Hyperplane,
     Mixture,
@@ -77,6 +78,16 @@ def _tep(rng: np.random.Generator) -> list[AnyMachine]:
     return [Tep("plant", length=3000, drifts=drifts)]
 
 
+def _compressor(rng: np.random.Generator) -> list[AnyMachine]:
+    day, slow = 144, str(rng.choice(["fouled_cooler", "worn_rotors"]))
+    first, second = (int(rng.integers(start * day, (start + 10) * day)) for start in (515, 575))
+    drifts = (
+        Drift(first, "recurrent", length=7 * day, every=150 * day, fault="hot_bearing"),
+        Drift(second, "incremental", length=40 * day, fault=slow),
+    )
+    return [Compressor("compressor", length=730 * day, drifts=drifts)]
+
+
 def _bearing(rng: np.random.Generator) -> list[AnyMachine]:
     sudden, slow = rng.permutation(Bearing.faults)[:2].tolist()
     sizes = rng.choice(SEVERITIES, 2).tolist()
@@ -126,6 +137,7 @@ def _table_1(_: np.random.Generator) -> list[AnyMachine]:
 
 PRESETS: dict[str, Callable[[np.random.Generator], list[AnyMachine]]] = {
     "tep": _tep,
+    "compressor": _compressor,
     "bearing": _bearing,
     "table4": _table_4,
     "table5": _table_5,

@@ -126,6 +126,18 @@ class Tep(Machine, frozen=True, tag="tep"):
         return self.period or 3 * MINUTE
 
 
+class Compressor(Machine, frozen=True, tag="compressor"):
+    """An air compressor that follows its load and the seasons. A drift's `size` multiplies its fault."""
+
+    faults = ("hot_bearing", "fouled_cooler", "worn_rotors")
+    drift_keys = ("fault", "size")
+    conditions: ClassVar[tuple[str, ...]] = ("load_pct", "ambient_degc", "wind_deg")
+
+    @property
+    def step(self) -> int:
+        return self.period or 10 * MINUTE
+
+
 class Bearing(Machine, frozen=True, tag="bearing"):
     """A bearing rig. A row is one message for each channel, and a `size` is a defect's width in mm."""
 
@@ -184,7 +196,7 @@ class Mixture(Machine, frozen=True, tag="mixture"):
     """One value from two Gaussians, as in table 1 of the CDMP paper."""
 
 
-AnyMachine = Tep | Bearing | Sea | Hyperplane | RandomTree | Mixture
+AnyMachine = Tep | Compressor | Bearing | Sea | Hyperplane | RandomTree | Mixture
 
 
 class Scenario(Section, frozen=True):

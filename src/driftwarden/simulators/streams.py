@@ -12,8 +12,9 @@ from driftwarden.schemas.records import Label, Samples, Waveform
 from driftwarden.schemas.times import to_micros
 from driftwarden.simulators.bearing import Rig
 from driftwarden.simulators.classic import classic_source
+from driftwarden.simulators.compressor import Package
 from driftwarden.simulators.dirt import Timed, soiled
-from driftwarden.simulators.scenario import Bearing, Dirt, Machine, Scenario, Tep
+from driftwarden.simulators.scenario import Bearing, Compressor, Dirt, Machine, Scenario, Tep
 from driftwarden.simulators.timeline import Stretch, late_labels, spells, usual_class
 
 _ROWS_AT_ONCE = 256
@@ -53,7 +54,9 @@ def stream(scenario: Scenario, *, single_rows: bool = False) -> Iterator[Samples
     return (record for _, record in heapq.merge(labels, *feeds, key=itemgetter(0)))
 
 
-def _source(machine: Machine, seed: list[int]) -> Source:
+def _source(machine: Machine, seed: list[int], start: int) -> Source:
+    if isinstance(machine, Compressor):
+        return Package(np.random.default_rng(seed), start, machine.step)
     if isinstance(machine, Tep):
         from driftwarden.simulators.tep.process import Process  # only this one needs numba
 
@@ -62,8 +65,8 @@ def _source(machine: Machine, seed: list[int]) -> Source:
 
 
 def _blocks(scenario: Scenario, machine: Machine, asset: str, seed: list[int]) -> Iterator[Samples]:
-    source, all_spells = _source(machine, seed), spells(machine)
     start, step, rows = to_micros(scenario.start), int(machine.step), machine.rows
+    source, all_spells = _source(machine, seed, start), spells(machine)
     for first in range(0, rows, _ROWS_AT_ONCE):
         stretch = Stretch(all_spells, first, min(first + _ROWS_AT_ONCE, rows))
         values, labels = source.advance(stretch)

@@ -8,7 +8,7 @@ import numpy as np
 from driftwarden.schemas.records import NORMAL, Label
 from driftwarden.schemas.times import to_datetime, to_micros
 from driftwarden.schemas.truth import Truth
-from driftwarden.simulators.scenario import Bearing, Drift, Machine, Scenario, Tep
+from driftwarden.simulators.scenario import Bearing, Compressor, Drift, Machine, Scenario, Tep
 from driftwarden.simulators.tep.plant import DISTURBANCES
 
 _TURNS = 10
@@ -64,6 +64,10 @@ class Stretch:
                 values += (strength * (goal - values).T).T
         return values
 
+    def size(self, fault: str | None) -> np.ndarray:
+        """For each row, how many times its usual size a fault has."""
+        return self.blend(0.0, lambda d: None if d.fault != fault else 1.0 if d.size is None else d.size)
+
     def faults(self, usual: str = NORMAL) -> list[str]:
         """Each row's class: that of the latest fault present."""
         names = np.full(len(self.rows), usual, dtype=object)
@@ -116,8 +120,9 @@ def _truth_of(machine: Machine, start: int) -> Iterator[Truth]:
 
 
 def _describe(machine: Machine, drift: Drift) -> str:
-    if isinstance(machine, Tep):
-        text = DISTURBANCES[str(drift.fault)].description
+    if isinstance(machine, Tep | Compressor):
+        fault = str(drift.fault)
+        text = DISTURBANCES[fault].description if isinstance(machine, Tep) else fault.replace("_", " ")
         return text if drift.size is None else f"{text}, at {drift.size:g} times its usual size"
     parts = []
     if isinstance(machine, Bearing) and drift.fault:

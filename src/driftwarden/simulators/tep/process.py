@@ -46,17 +46,13 @@ class Process:
         for fault in dict.fromkeys(drift.fault for drift, _ in stretch.drifts):
             own = _effects(fault)
             effects += own
-            strengths += [_size(fault, stretch)] * len(own)
+            strengths += [stretch.size(fault)] * len(own)
         count = len(stretch.rows)
         rows = np.empty((count, len(TAGS)))
         disturbed = np.array(effects, _EFFECT), np.array(strengths).reshape(len(effects), count)
         _run(*_network(), *disturbed, self._values, self._minute, self._rng, _SHOWN, rows)
         self._minute += _MINUTES * count
         return np.rint((_USUAL + _SPREAD * rows) * _RESOLUTION) / _RESOLUTION, None
-
-
-def _size(fault: str | None, stretch: Stretch) -> np.ndarray:
-    return stretch.blend(0.0, lambda d: None if d.fault != fault else 1.0 if d.size is None else d.size)
 
 
 def _effects(fault: str | None) -> list[tuple[int, int, float, float]]:
