@@ -10,6 +10,7 @@ from river import drift
 from scipy import stats
 from scipy.special import comb
 
+from benchmarks.field_peers import pca
 from benchmarks.harness import cpu_seconds, data_folder, table
 from driftwarden.models.cdmp import regions
 from driftwarden.models.cdmp.concepts import ConceptPool
@@ -21,21 +22,14 @@ TEP_ONSET = 160
 HIDDEN_FAULTS = (0, 3, 9, 15)
 
 
-def cdmp(healthy, **options):
-    detector = CDMPDetector(**options).fit(healthy)
+def cdmp(healthy):
+    detector = CDMPDetector().fit(healthy)
     return lambda rows: detector.process(rows).active
 
 
 def pca_chart(healthy, quantile=0.99):
     """T2 and SPE on the components that hold 90% of the variance. Three rows beyond a limit are an alert."""
-    centre, scale = healthy.mean(axis=0), healthy.std(axis=0)
-    variances, axes = np.linalg.eigh(np.corrcoef(healthy.T))
-    kept = np.cumsum(variances) > 0.1 * variances.sum()
-
-    def charts(rows):
-        squares = ((rows - centre) / scale @ axes) ** 2
-        return np.c_[(squares[:, kept] / variances[kept]).sum(axis=1), squares[:, ~kept].sum(axis=1)]
-
+    charts = pca(healthy, 0.9)
     limits = np.quantile(charts(healthy), quantile, axis=0)
     return lambda rows: _lately((charts(rows) > limits).any(axis=1), 3) == 3
 
@@ -86,7 +80,6 @@ def ks_test(healthy, window=50, every=10):
 
 METHODS = {
     "CDMP": cdmp,
-    "CDMP, crisp density": lambda healthy: cdmp(healthy, fuzzy=False),
     "PCA T2/SPE, 99% limits": pca_chart,
     "PCA T2/SPE, limits at the baseline's maximum": lambda healthy: pca_chart(healthy, 1),
     "river ADWIN per tag": per_tag(drift.ADWIN),
@@ -225,7 +218,7 @@ def fuzzy_density():
         "What the fuzzy density adds",
         "Three Gaussian groups of 80, 50 and 30 rows, 20 seeds. Of the pairs of rows put in one region, "
         "precision is the share from one group; recall is the share of a group's pairs kept together. The "
-        "crisp density counts neighbours within a cut-off. The first two tables show it in the detector.",
+        "crisp density counts neighbours within a cut-off. [Real machines](field.md) show it in the detector.",
         ["Groups", "Precision, fuzzy", "Precision, crisp", "Recall, fuzzy", "Recall, crisp"],
         results,
     )
@@ -271,6 +264,7 @@ def history_kept():
         results.append([name, *(f"{c.mean():.0f} / {c.min(axis=1).mean():.0f}" for c in cells), stale])
     table(
         "History kept through a drift (the paper's table 1 and figure 7)",
+        "The region set that the [classifier](../classifier.md) uses; the detector's fitted regions never change. "
         "An even mix of N(0, 1) and N(2, 0.5) moves to N(0, 2) and N(3, 0.5) over rows 1,251 to 1,750; at "
         "row 2,551 the second mean jumps to 5. Mean / fewest rows in a buffer of 1,000, over 10 seeds. The "
         "last column is the price: the buffer's share within 0.75 of the old mean, 300 rows after the jump. "

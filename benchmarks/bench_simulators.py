@@ -13,13 +13,14 @@ from driftwarden.schemas.outputs import Alert, Status
 from driftwarden.schemas.times import SECOND
 from driftwarden.simulators import stream, truth
 from driftwarden.simulators.presets import preset
-from driftwarden.simulators.scenario import Bearing, Drift, Scenario, Tep
+from driftwarden.simulators.scenario import Bearing, Compressor, Drift, Scenario, Tep
 from driftwarden.simulators.scoring import score
 from driftwarden.simulators.tep.plant import DISTURBANCES
 from driftwarden.simulators.tep.tags import TAGS
 from driftwarden.simulators.writing import suffixes, write_stream
 from driftwarden.stages.chain import Chain
-from driftwarden.stages.settings import AssetSettings
+from driftwarden.stages.healthy_range import HealthyRange
+from driftwarden.stages.settings import AssetSettings, DriftSettings
 
 SEED = 2718  # not one that the detector was developed on
 TYPES = ("abrupt", "incremental", "recurrent")
@@ -37,7 +38,7 @@ def speed():
         "hyperplane": synth.Hyperplane(seed=0, n_features=10),
         "randomtree": synth.RandomTree(1, 1, n_classes=6, n_num_features=10, n_cat_features=0),
     }
-    cases = [(name, preset(name, rows=100_000)) for name in ("tep", *peers)]
+    cases = [(name, preset(name, rows=100_000)) for name in ("tep", "compressor", *peers)]
     cases.append(("tep, 1,000 assets", preset("tep", assets=1000, rows=300)))
     cases.append(("bearing, seconds at 102.4 kHz", (Bearing("rig", length=100, fault="inner_race"),)))
     deque(stream(Scenario(preset("tep"))), 0)
@@ -109,8 +110,12 @@ def likeness():
     )
 
 
-def scored(machines, seed=SEED):
+def scored(machines, seed=SEED, baseline="365d"):
     scenario, settings = Scenario(tuple(machines), seed), AssetSettings()
+    if isinstance(machines[0], Compressor):
+        settings = AssetSettings(
+            drift=DriftSettings(HealthyRange(baseline), conditions=Compressor.conditions)
+        )
     chain, outputs = Chain(lambda _: settings, lambda _: None), []
     for record in stream(scenario):
         outputs += chain.process([record])
@@ -124,9 +129,11 @@ def scored(machines, seed=SEED):
 def detection():
     plants = preset("tep", SEED, assets=300)
     rigs = [replace(rig, rate=12_800) for rig in preset("bearing", SEED, assets=20)]
+    compressors = preset("compressor", SEED, assets=6)
     rows, outcomes = [], []
     for name, machines in (
         ("300 plants", plants),
+        ("6 compressors", compressors),
         ("20 rigs at 12.8 kHz", rigs),
         ("2 rigs at 102.4 kHz", preset("bearing", SEED, 2)),
     ):
@@ -139,7 +146,8 @@ def detection():
         )
     table(
         "Drifts that the pipeline finds",
-        "The `tep` and `bearing` presets through the stages of `run`, with default settings. Each has "
+        "The `tep`, `compressor` and `bearing` presets through the stages of `run`, with default settings, "
+        "but for the compressors' conditions and their baseline of a year. Each has "
         "an abrupt, an incremental and a recurrent drift. A raise after a drift has ended counts as false, "
         "even while the plant is still settling.",
         ["Machines", "Drifts", "Found, %", "Typed right, %", "Median delay, rows", "False episodes"],
@@ -158,11 +166,14 @@ def detection():
         rows,
     )
     rows = []
-    for name, machines in (
+    air = [replace(compressor, drifts=()) for compressor in compressors[:3]]
+    for name, machines, *baseline in (
         ("60 plants", [replace(plant, length=15_000, drifts=()) for plant in plants[:60]]),
+        ("3 compressors, after a year's baseline", air),
+        ("3 compressors, after January alone", air, "30d"),
         ("5 rigs at 12.8 kHz", [replace(rig, length=7700, drifts=()) for rig in rigs[:5]]),
     ):
-        result = scored(machines, SEED + 1)
+        result = scored(machines, SEED + 1, *baseline)
         rows.append([name, result.healthy_asset_months, result.false_episodes])
     table(
         "Healthy machines",

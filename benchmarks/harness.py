@@ -1,9 +1,13 @@
-"""What the benchmarks share: public data, timing and tables."""
+"""What the benchmarks share: public data, peers' environments, timing and tables."""
 
 import os
+import subprocess
 import sys
 import time
+import venv
 from pathlib import Path
+
+from platformdirs import user_cache_path
 
 COMMAND = str(Path(sys.executable).with_name("driftwarden"))
 
@@ -13,6 +17,19 @@ def data_folder():
     if not folder:
         raise SystemExit("set DRIFTWARDEN_DATA to the folder of public data sets (see docs/benchmarks.md)")
     return Path(folder)
+
+
+def peer_python(peer, *others):
+    """The interpreter of an environment of a peer's own, which is installed on first use."""
+    folder = user_cache_path("driftwarden") / f"bench-{peer.replace('==', '-')}"
+    python, done = folder / "bin" / "python", folder / "installed"
+    if not done.exists():
+        print(f"Installing {peer} into {folder}", file=sys.stderr)
+        venv.create(folder, clear=True, with_pip=True)
+        command = [python, "-I", "-m", "pip", "install", "--quiet", peer, *others]
+        subprocess.run(command, check=True, stdout=sys.stderr)
+        done.touch()
+    return python
 
 
 def cpu_seconds(work):

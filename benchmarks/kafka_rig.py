@@ -1,10 +1,8 @@
 """What bench_kafka stands on: simulated data, a namespace with workers, and the peer's environment."""
 
 import subprocess
-import sys
 import time
 import uuid
-import venv
 from contextlib import contextmanager
 from importlib.metadata import version
 from pathlib import Path
@@ -13,8 +11,8 @@ import msgspec
 import numpy as np
 import psutil
 from confluent_kafka import Producer
-from platformdirs import user_cache_path
 
+from benchmarks.harness import peer_python
 from driftwarden.connectors.kafka.clients import connect, producer_config
 from driftwarden.connectors.kafka.publisher import Publisher
 from driftwarden.connectors.kafka.settings import KafkaSettings
@@ -154,25 +152,11 @@ def quix_rows_per_cpu_second(brokers, folder, warm, *phases):
     counts = [sum(map(len, steps)) for steps, _ in phases]
     with rig(brokers, folder, {}) as own:
         script = Path(__file__).with_name("quix_adwin.py")
-        command = [_quix_python(), "-I", script, brokers, own.topics.sensors, *map(str, np.cumsum(counts))]
+        python = peer_python(QUIX, f"river=={version('river')}")  # it pins another confluent-kafka
+        command = [python, "-I", script, brokers, own.topics.sensors, *map(str, np.cumsum(counts))]
         with subprocess.Popen(command, stdout=subprocess.PIPE, cwd=folder) as peer:
             seconds = []
             for phase in phases:
                 own.send_json(*phase)
                 seconds.append(float(peer.stdout.readline()))
     return counts[1:] / np.diff(seconds)
-
-
-def _quix_python():
-    """Quix Streams pins another confluent-kafka."""
-    folder = user_cache_path("driftwarden") / f"bench-{QUIX.replace('==', '-')}"
-    python, done = folder / "bin" / "python", folder / "installed"
-    if not done.exists():
-        print(f"Installing {QUIX} into {folder}", file=sys.stderr)
-        venv.create(folder, clear=True, with_pip=True)
-        packages = [QUIX, f"river=={version('river')}"]
-        subprocess.run(
-            [python, "-I", "-m", "pip", "install", "--quiet", *packages], check=True, stdout=sys.stderr
-        )
-        done.touch()
-    return python
