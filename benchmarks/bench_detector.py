@@ -218,7 +218,7 @@ def fuzzy_density():
         "What the fuzzy density adds",
         "Three Gaussian groups of 80, 50 and 30 rows, 20 seeds. Of the pairs of rows put in one region, "
         "precision is the share from one group; recall is the share of a group's pairs kept together. The "
-        "crisp density counts neighbours within a cut-off. [Real machines](field.md) show it in the detector.",
+        "crisp density counts neighbours within a cut-off. [Field](field.md) shows it in the detector.",
         ["Groups", "Precision, fuzzy", "Precision, crisp", "Recall, fuzzy", "Recall, crisp"],
         results,
     )
@@ -264,7 +264,7 @@ def history_kept():
         results.append([name, *(f"{c.mean():.0f} / {c.min(axis=1).mean():.0f}" for c in cells), stale])
     table(
         "History kept through a drift (the paper's table 1 and figure 7)",
-        "The region set that the [classifier](../classifier.md) uses; the detector's fitted regions never change. "
+        "The region set that the [classifier](../classifier.md) uses: the detector's regions stay as fitted. "
         "An even mix of N(0, 1) and N(2, 0.5) moves to N(0, 2) and N(3, 0.5) over rows 1,251 to 1,750; at "
         "row 2,551 the second mean jumps to 5. Mean / fewest rows in a buffer of 1,000, over 10 seeds. The "
         "last column is the price: the buffer's share within 0.75 of the old mean, 300 rows after the jump. "

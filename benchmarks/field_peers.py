@@ -17,7 +17,7 @@ from platformdirs import user_cache_path
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.model_selection import cross_val_predict
 
-from benchmarks.field_trials import figures
+from benchmarks.field_trials import UNTOUCHED, figures
 from benchmarks.harness import peer_python
 
 AUTOENCODER = "energy-fault-detector==0.8.1"
@@ -118,8 +118,10 @@ def at_its_best(peer, trials, allowance):
 
 def _scores(all_signals, trial, hours):
     """For each copy, the largest smoothed signal, in units of its 99th percentile in the baseline."""
-    scores, halflife = {}, pd.Timedelta(hours=hours) * np.log(2)
-    for copy, own in zip(trial.copies, np.split(all_signals, len(trial.copies)), strict=True):
-        sizes = pd.DataFrame(own).ewm(halflife=halflife, times=trial.times).mean().abs().fillna(0).to_numpy()
-        scores[copy] = (sizes / (np.quantile(sizes[: trial.healthy], 0.99, axis=0) + 1e-9)).max(axis=1)
-    return scores
+    halflife = pd.Timedelta(hours=hours) * np.log(2)
+    sizes = {
+        copy: pd.DataFrame(own).ewm(halflife=halflife, times=trial.times).mean().abs().fillna(0).to_numpy()
+        for copy, own in zip(trial.copies, np.split(all_signals, len(trial.copies)), strict=True)
+    }
+    usual = np.quantile(sizes[UNTOUCHED][: trial.healthy], 0.99, axis=0) + 1e-9  # only these are held out
+    return {copy: (own / usual).max(axis=1) for copy, own in sizes.items()}

@@ -32,7 +32,7 @@ MACHINES = (
     replace(PLANT, name="plant-2", drifts=(Drift(900, "incremental", ramp=500, fault="idv2"),)),
     replace(PLANT, name="plant-3"),
     replace(FAN, name="fan-1", drifts=(Drift(800, fault="outer_race", size=0.4),)),
-    replace(AIR, drifts=(Drift("560d", length="7d", fault="hot_bearing"),)),
+    replace(AIR, drifts=(Drift("558d", length="5d", fault="hot_bearing"),)),
 )
 TRAINED_FAULTS = (NORMAL, "idv1", "idv2", "idv4", "idv11")
 _PATIENCE = 300
