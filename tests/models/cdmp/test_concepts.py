@@ -3,25 +3,25 @@ import numpy as np
 from driftwarden.models.cdmp.concepts import new_pool
 
 
-def shift(tag, size=3.0):
-    signature = np.zeros((3, 4))
-    signature[:2, tag] = size
+def shift(tag, size=3.0, spread=0.0):
+    signature = np.zeros((2, 4))
+    signature[:, tag] = size, spread
     return signature
 
 
 def test_a_step_must_match_in_direction_and_size_and_a_ramp_only_a_ramp():
     pool = new_pool(4, 4)
     step, ramp = pool.add(shift(0)), pool.add(shift(1))
-    pool.follow(ramp, shift(1, 9), abrupt=False)
-    assert [pool.recognise(shift(0, size), abrupt=True) for size in (4, -3, 30)] == [step, None, None]
-    assert [pool.recognise(shift(tag, 1), abrupt=False) for tag in (0, 1)] == [None, ramp]
+    pool.follow(step, shift(0), abruptness=20)
+    pool.follow(ramp, shift(1, 9), abruptness=-20)
+    assert [pool.recognise(shift(0, size), abruptness=20) for size in (4, -3, 30)] == [step, None, None]
+    assert [pool.recognise(shift(tag, 1), abruptness=-20) for tag in (0, 1)] == [None, ramp]
 
 
 def test_a_concept_that_swings_is_known_with_either_sign():
     pool = new_pool(4, 4)
-    concept = pool.add(shift(2))
-    pool.follow(concept, shift(2, -3), abrupt=True)
-    assert pool.swings(concept) and pool.recognise(shift(2, 12), abrupt=True) == concept
+    concept = pool.add(shift(2, 3, spread=6))
+    assert pool.recognise(shift(2, -3, spread=9), abruptness=-2) == concept
 
 
 def test_a_full_pool_forgets_the_concept_that_has_been_away_longest():
@@ -30,5 +30,5 @@ def test_a_full_pool_forgets_the_concept_that_has_been_away_longest():
     pool.see(second, 10, None)
     pool.see(first, 20, 5)
     third = pool.add(shift(2))
-    assert [pool.recognise(shift(tag), abrupt=True) for tag in range(3)] == [first, None, third]
+    assert [pool.recognise(shift(tag), abruptness=20) for tag in range(3)] == [first, None, third]
     assert pool.last_seen(first) == (20, 5) and third not in (first, second)

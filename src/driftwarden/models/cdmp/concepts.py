@@ -7,28 +7,28 @@ import numpy as np
 from driftwarden.models.cdmp.history import NO_TIME
 from driftwarden.schemas.stored import Array, require, stored
 
-_ALIKE = 0.85  # cosine between signatures of one concept
-_SIZE_RATIO = 2.5
+_ALIKE = 0.7  # two spells of one random disturbance are seldom less alike
+_OPPOSED = -0.75  # nor are their chance shifts more opposed
+_SIZE_RATIO = 4  # nor further apart in size
+_CERTAIN = 8  # log odds of abruptness that leave no doubt
 
 ENTRY = np.dtype(
     [
         ("id", "i8"),  # 0 for a free place
         ("seen_row", "i8"),
         ("seen_time", "i8"),
-        ("abrupt", "i8"),  # how it first came
-        ("swings", "i8"),  # its signs change, as under a random disturbance
+        ("abruptness", "i8"),  # of its first coming, up to _CERTAIN either way
     ]
 )
 
 
 def likeness(first: np.ndarray, second: np.ndarray) -> np.ndarray:
-    """The cosine between signatures, without their small entries, which are mostly noise."""
-    return (_direction(first) * _direction(second)).sum(axis=(-2, -1))
+    """The cosine between how far each tag is disturbed, or 0 if they are steady shifts in opposite ways.
 
-
-def unsigned(signatures: np.ndarray) -> np.ndarray:
-    """How much each tag's residual is disturbed, whichever way."""
-    return np.hypot(signatures[..., 1:2, :], signatures[..., 2:, :])
+    Signs say no more than that, since a random disturbance comes back with others.
+    """
+    (sizes, shifts), (other_sizes, other_shifts) = _profile(first), _profile(second)
+    return (sizes * other_sizes).sum(axis=-1) * ((shifts * other_shifts).sum(axis=-1) > _OPPOSED)
 
 
 @stored()
@@ -36,24 +36,24 @@ class ConceptPool(NamedTuple):
     """A concept has two signatures, as a plant takes time to settle: the first seen and the latest."""
 
     entries: Annotated[np.ndarray, Array(ENTRY, None)]
-    signatures: Annotated[np.ndarray, Array(np.float32, "entries", 2, 3, None)]
+    signatures: Annotated[np.ndarray, Array(np.float32, "entries", 2, 2, None)]
 
     def check(self) -> None:
         require(len(self.entries), "the pool has no room")
 
-    def recognise(self, signature: np.ndarray, abrupt: bool, other_than: int | None = None) -> int | None:
+    def recognise(
+        self, signature: np.ndarray, abruptness: float, other_than: int | None = None
+    ) -> int | None:
         """The concept most like a signature, if any is alike.
 
-        A step must match in size too. A ramp passes through many sizes, and matches only an earlier ramp.
+        A step must match in size too, while a ramp passes through many. A drift that surely came more slowly
+        than the concept did has another cause, even if it moves the same tags.
         """
-        entries, swings = self.entries, self.entries["swings"][:, None] != 0
+        entries, before = self.entries, self.entries["abruptness"][:, None]
         ratios = np.linalg.norm(self.signatures, axis=(2, 3)) / (np.linalg.norm(signature) + 1e-12)
-        sized = swings | ((ratios < _SIZE_RATIO) & (ratios > 1 / _SIZE_RATIO))
-        scores = np.maximum(
-            likeness(self.signatures, signature),
-            swings * likeness(unsigned(self.signatures), unsigned(signature)),
-        )
-        scores *= sized if abrupt else swings | (entries["abrupt"][:, None] == 0)
+        sized = (ratios < _SIZE_RATIO) & (ratios > 1 / _SIZE_RATIO) | (before < 0)
+        as_quick = before - max(abruptness, -_CERTAIN) < _CERTAIN - 1
+        scores = likeness(self.signatures, signature) * sized * as_quick
         scores = scores.max(axis=1) * (entries["id"] != other_than)
         return int(entries["id"][scores.argmax()]) if scores.max() >= _ALIKE else None
 
@@ -61,30 +61,20 @@ class ConceptPool(NamedTuple):
         """Takes the place of the concept that has been away longest, if the pool is full."""
         place = np.lexsort((self.entries["seen_row"], self.entries["id"] > 0))[0]
         concept = int(self.entries["id"].max()) + 1
-        self.entries[place], self.signatures[place] = (concept, 0, NO_TIME, True, False), signature
+        self.entries[place], self.signatures[place] = (concept, 0, NO_TIME, 0), signature
         return concept
 
     def discard(self, concept: int) -> None:
         """Its id is not used again."""
         self.entries["seen_row"][self._place(concept)], self.signatures[self._place(concept)] = 0, 0
 
-    def follow(self, concept: int, signature: np.ndarray, abrupt: bool) -> None:
+    def follow(self, concept: int, signature: np.ndarray, abruptness: float) -> None:
         """Lets a concept adapt to what it has become, unless that is fading."""
         place = self._place(concept)
         entry, latest = self.entries[place], self.signatures[place, 1]
-        entry["abrupt"] = abrupt
-        turned = likeness(latest[1:2], signature[1:2]) < 0.3
-        if likeness(unsigned(latest), unsigned(signature)) > 0.7 and (turned or _is_unsteady(signature)):
-            entry["swings"] = True
+        entry["abruptness"] = round(np.clip(abruptness, -_CERTAIN, _CERTAIN))
         if np.linalg.norm(signature) >= np.linalg.norm(latest) / 2:
             latest[:] = signature
-
-    def swings(self, concept: int) -> bool:
-        return bool(self.entries["swings"][self._place(concept)])
-
-    def could_ramp(self, concept: int) -> bool:
-        entry = self.entries[self._place(concept)]
-        return bool(entry["swings"] or not entry["abrupt"])
 
     def see(self, concept: int, row: int, time: int | None) -> None:
         entry = self.entries[self._place(concept)]
@@ -99,15 +89,12 @@ class ConceptPool(NamedTuple):
 
 
 def new_pool(capacity: int, n_tags: int) -> ConceptPool:
-    return ConceptPool(np.zeros(capacity, ENTRY), np.zeros((capacity, 2, 3, n_tags), np.float32))
+    return ConceptPool(np.zeros(capacity, ENTRY), np.zeros((capacity, 2, 2, n_tags), np.float32))
 
 
-def _is_unsteady(signature: np.ndarray) -> bool:
-    return bool(signature[2].max() > max(np.abs(signature[1]).max() / 2, 0.7))
-
-
-def _direction(signatures: np.ndarray) -> np.ndarray:
-    sizes = np.abs(signatures)
-    floor = np.minimum(0.25, sizes.max(axis=(-2, -1), keepdims=True) / 3)
-    kept = np.sign(signatures) * (sizes - floor).clip(0)
-    return kept / (np.sqrt((kept**2).sum(axis=(-2, -1), keepdims=True)) + 1e-12)
+def _profile(signatures: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each tag's share in the disturbance, as a unit vector, and the part of it that is a steady shift."""
+    shifts = signatures[..., 0, :]
+    whole = np.hypot(shifts, signatures[..., 1, :] + 1)
+    sizes = (whole - 1) / (np.linalg.norm(whole - 1, axis=-1, keepdims=True) + 1e-12)
+    return sizes, sizes * shifts / whole

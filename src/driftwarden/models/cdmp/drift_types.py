@@ -4,67 +4,66 @@ from dataclasses import replace
 
 import numpy as np
 
-from driftwarden.models.cdmp.concepts import ConceptPool, likeness, unsigned
+from driftwarden.models.cdmp.concepts import ConceptPool, likeness
 from driftwarden.models.cdmp.events import DriftEvent
-from driftwarden.models.cdmp.expectation import FIT, LEVEL
-from driftwarden.models.cdmp.history import CELL_ENERGY, CELL_FIT, CELL_LEVEL
-from driftwarden.models.cdmp.onset import fit_rise
+from driftwarden.models.cdmp.expectation import LEVEL
+from driftwarden.models.cdmp.history import CELL_ENERGY, CELL_LEVEL
+from driftwarden.models.cdmp.onset import fit_rise, misfits
 from driftwarden.models.cdmp.watch import Loop
 from driftwarden.schemas.outputs import DriftType
 
-_DOUBT = 0.02  # how much better the other type must fit to replace the one given
-_SIGNATURE_ROWS = 128
+_SIGNATURE_ROWS = 256  # enough for a random disturbance to swing both ways
+_SETTLING_ROWS = 128  # in which a plant's answer spreads from tag to tag, and is still one concept
+_UNLIKE = 0.6  # below what recognises a concept, so that a drift does not move on to itself
 
 
 def typed(
     loop: Loop, pool: ConceptPool, event: DriftEvent, earliest: int, raised: int, end: int
 ) -> DriftEvent:
-    rise = fit_rise(loop.history, earliest, raised, end)
-    abrupt = rise.abruptness > (_DOUBT if event.drift_type == "incremental" else -_DOUBT)
-    if rise.onset < event.onset_row - 2 * loop.history.cell:
-        event = replace(event, onset_row=rise.onset, onset_time=loop.history.time_of(rise.onset))
-    if event.drift_type == "recurrent":
-        assert event.concept is not None
-        if abrupt or pool.could_ramp(event.concept):
-            return event
-        event = replace(event, concept=None)
-    return _named(pool, event, signature(loop, max(event.onset_row, earliest), end), abrupt)
+    history = loop.history
+    rise = fit_rise(loop, earliest, raised, end)
+    if rise.onset < event.onset_row - 2 * history.cell:
+        event = replace(event, onset_row=rise.onset, onset_time=history.time_of(rise.onset))
+    return _named(
+        pool, event, signature(loop, (raised // history.cell - 1) * history.cell, end), rise.abruptness
+    )
 
 
 def moved_on(loop: Loop, pool: ConceptPool, event: DriftEvent, raised: int, onset: int) -> DriftEvent | None:
     """A step that leaves the drift unlike what it was begins another concept."""
     history = loop.history
-    if event.concept is None or onset - raised < _SIGNATURE_ROWS:
+    if event.concept is None or onset - raised < _SETTLING_ROWS:
         return None
     before, now = signature(loop, raised, onset - history.cell), signature(loop, onset, history.row)
-    if (
-        likeness(unsigned(now), unsigned(before)) if pool.swings(event.concept) else likeness(now, before)
-    ) > 0.6:
+    if likeness(now, before) > _UNLIKE:
         return None
-    return _named(pool, replace(event, concept=None), now, abrupt=True)
-
-
-def _named(pool: ConceptPool, event: DriftEvent, signature: np.ndarray, abrupt: bool) -> DriftEvent:
-    """The event with its concept, from the pool or new to it."""
-    known = pool.recognise(signature, abrupt, other_than=event.concept)
-    if known is not None:
-        if event.concept is not None:
-            pool.discard(event.concept)
-        row, time = pool.last_seen(known)
-        return replace(event, drift_type="recurrent", concept=known, last_seen_row=row, last_seen_time=time)
-    concept = event.concept or pool.add(signature)
-    pool.follow(concept, signature, abrupt)
-    kind: DriftType = "abrupt" if abrupt else "incremental"
-    return replace(event, drift_type=kind, concept=concept, last_seen_row=None, last_seen_time=None)
+    return _named(pool, replace(event, drift_type=None, concept=None), now, abruptness=1)
 
 
 def signature(loop: Loop, start: int, end: int) -> np.ndarray:
-    """3 x symptoms: the shift in LEVEL, the shift in FIT and the extra spread, each in limits."""
-    history, limits = loop.history, loop.limits
+    """2 x symptoms: the shift in the misfit and its extra spread, in standard deviations."""
+    history = loop.history
     cells = history.cells_between(max(start, end - _SIGNATURE_ROWS), end)[1]
-    if not len(cells):
-        cells = history.cells[[(end - 1) // history.cell % len(history.cells)]]
-    level, fit = (limits.limits[limits.views["signal"] == signal][2] for signal in (LEVEL, FIT))
-    means = cells.mean(axis=0)
-    spread = np.sqrt(np.maximum(means[CELL_ENERGY] - means[CELL_FIT] ** 2, 1)) - 1
-    return np.array([means[CELL_LEVEL] / level, means[CELL_FIT] / fit, spread], float)
+    if not len(cells):  # a step that has only just come
+        shift = misfits(loop.regions, loop.scales.signals[[LEVEL]])[0]
+        return np.array([shift, np.zeros(len(shift))])
+    own = misfits(loop.regions, cells[:, CELL_LEVEL].astype(float))
+    spread = np.sqrt(cells[:, CELL_ENERGY].mean(axis=0) + own.var(axis=0)) - 1
+    return np.array([own.mean(axis=0), spread.clip(0)])
+
+
+def _named(pool: ConceptPool, event: DriftEvent, signature: np.ndarray, abruptness: float) -> DriftEvent:
+    """The event with its concept, from the pool or new to it."""
+    own = None if event.drift_type == "recurrent" else event.concept
+    known = pool.recognise(signature, abruptness, other_than=own)
+    if known is None:
+        concept = own or pool.add(signature)
+        pool.follow(concept, signature, abruptness)
+        kind: DriftType = "abrupt" if abruptness > 0 else "incremental"
+        return replace(event, drift_type=kind, concept=concept, last_seen_row=None, last_seen_time=None)
+    if known == event.concept:
+        return event
+    if own is not None:
+        pool.discard(own)
+    row, time = pool.last_seen(known)
+    return replace(event, drift_type="recurrent", concept=known, last_seen_row=row, last_seen_time=time)

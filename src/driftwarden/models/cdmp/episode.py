@@ -43,7 +43,7 @@ class DriftEpisode(Struct):
         row, left = history.row - 1, history.row - int(history.course["outside"][0])
         wrong = symptoms.wrong(left)
         onset = symptoms.onset(wrong, self.earliest - 8)
-        onset = min(fit_rise(history, self.earliest, row, row).onset if onset is None else onset, left)
+        onset = min(fit_rise(loop, self.earliest, row, row).onset if onset is None else onset, left)
         event = DriftEvent("raised", row, history.time_of(row), onset, history.time_of(onset), None, None, ())
         open_course(history.course[0], loop.longest_calm)
         return self.resume(loop, self._told(loop, symptoms, event, wrong, onset))
@@ -89,7 +89,7 @@ class DriftEpisode(Struct):
             if (onset := symptoms.onset(news, self.latest.row)) is not None:
                 since, joined = onset, (history.bars[news] == 1).any()
                 if joined and (moved := moved_on(loop, self.pool, event, self.raised, onset)):
-                    event, self.raised, self.earliest = moved, onset, onset
+                    event, self.raised, self.earliest, self.reviews = moved, onset, onset, 0
             wrong.sort(key=lambda j: j not in news)
         course["news_from"] = row + self.pause
         event = replace(event, state="updated", row=row, time=history.time_of(row), reason=None)

@@ -182,7 +182,7 @@ def _stream(
         },
         "grains": np.zeros(n),
         "episode": {
-            "pool": {"entries": entries, "signatures": signatures[..., order]},
+            "pool": _pool(entries, signatures[..., order]),
             "latest": episodes["latest"] and _event(episodes["latest"]),
             **{"raised": raised, "earliest": earliest, "reviews": reviews, "pause": 24},
         },
@@ -214,3 +214,11 @@ def _shift(concept: np.ndarray, modes: np.ndarray, scale: np.ndarray) -> dict[st
 
 def _single(**arrays: np.ndarray) -> dict[str, Any]:
     return {name: array.astype(np.float32) for name, array in arrays.items()}
+
+
+def _pool(entries: np.ndarray, signatures: np.ndarray) -> dict[str, Any]:
+    """A signature began with the levels, and its shifts were in limits of about three deviations."""
+    kept = ["id", "seen_row", "seen_time"]
+    new = np.zeros(len(entries), [(name, "i8") for name in (*kept, "abruptness")])
+    new[kept], new["abruptness"] = entries[kept], np.where(entries["abrupt"], 1, -8)
+    return {"entries": new, **_single(signatures=signatures[:, :, 1:] * [[3], [1]])}
