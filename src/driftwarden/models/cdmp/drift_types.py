@@ -9,10 +9,12 @@ from driftwarden.models.cdmp.events import DriftEvent
 from driftwarden.models.cdmp.expectation import LEVEL
 from driftwarden.models.cdmp.history import CELL_ENERGY, CELL_LEVEL
 from driftwarden.models.cdmp.onset import fit_rise, misfits
+from driftwarden.models.cdmp.tracing import mean_of
 from driftwarden.models.cdmp.watch import Loop
 from driftwarden.schemas.outputs import DriftType
 
 _SIGNATURE_ROWS = 256  # enough for a random disturbance to swing both ways
+_REACH = 3  # bounds a misfit by its tag's own level, or faults in closely related tags would look alike
 _SETTLING_ROWS = 128  # in which a plant's answer spreads from tag to tag, and is still one concept
 _UNLIKE = 0.6  # below what recognises a concept, so that a drift does not move on to itself
 
@@ -44,11 +46,10 @@ def signature(loop: Loop, start: int, end: int) -> np.ndarray:
     """2 x symptoms: the shift in the misfit and its extra spread, in standard deviations."""
     history = loop.history
     cells = history.cells_between(max(start, end - _SIGNATURE_ROWS), end)[1]
-    if not len(cells):  # a step that has only just come
-        shift = misfits(loop.regions, loop.scales.signals[[LEVEL]])[0]
-        return np.array([shift, np.zeros(len(shift))])
-    own = misfits(loop.regions, cells[:, CELL_LEVEL].astype(float))
-    spread = np.sqrt(cells[:, CELL_ENERGY].mean(axis=0) + own.var(axis=0)) - 1
+    # A step that has only just come fills no cell.
+    levels = cells[:, CELL_LEVEL] if len(cells) else loop.scales.signals[[LEVEL]]
+    own = misfits(loop.regions, levels.astype(float)).clip(-_REACH * abs(levels), _REACH * abs(levels))
+    spread = np.sqrt(mean_of(cells[:, CELL_ENERGY]) + own.var(axis=0)) - 1
     return np.array([own.mean(axis=0), spread.clip(0)])
 
 

@@ -8,7 +8,7 @@ from driftwarden.schemas.stored import Array, require, stored
 
 NO_TIME = np.iinfo(np.int64).min
 LONG_AGO = -(1 << 40)
-CELL_LEVEL, CELL_FIT, CELL_ENERGY = range(3)
+CELL_LEVEL, CELL_ENERGY = range(2)
 _RECENT, _CELL, _CELLS = 256, 8, 128  # rows, rows, cells
 
 COURSE = np.dtype(
@@ -37,8 +37,8 @@ class History(NamedTuple):
     course: Annotated[np.ndarray, Array(COURSE, 1)]
     inputs: Annotated[np.ndarray, Array(np.float32, None, None)]  # a ring of the last rows
     times: Annotated[np.ndarray, Array(np.int64, "inputs")]
-    # A ring of older rows: the means of LEVEL, of FIT, and of STEP's square.
-    cells: Annotated[np.ndarray, Array(np.float32, None, 3, "bars")]
+    # A ring of older rows: the means of LEVEL and of STEP's square.
+    cells: Annotated[np.ndarray, Array(np.float32, None, 2, "bars")]
     cell_times: Annotated[np.ndarray, Array(np.int64, "cells")]  # of each one's first row
     bars: Annotated[np.ndarray, Array(np.float32, None)]  # for each symptom, the score that would be news
     ways: Annotated[np.ndarray, Array(np.int8, "bars")]  # and 1 or -1 if it was last told as up or down
@@ -81,7 +81,7 @@ def new_history(inputs: int, symptoms: int) -> History:
         course=np.zeros(1, COURSE),
         inputs=np.full((_RECENT, inputs), np.nan, np.float32),
         times=np.zeros(_RECENT, np.int64),
-        cells=np.zeros((_CELLS, 3, symptoms), np.float32),
+        cells=np.zeros((_CELLS, 2, symptoms), np.float32),
         cell_times=np.zeros(_CELLS, np.int64),
         bars=np.ones(symptoms, np.float32),
         ways=np.zeros(symptoms, np.int8),

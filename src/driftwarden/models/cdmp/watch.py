@@ -19,7 +19,7 @@ from driftwarden.models.cdmp.evidence import (
     weigh,
 )
 from driftwarden.models.cdmp.expectation import EXPECTED, FIT, LEVEL, Expectation, Regions, expect
-from driftwarden.models.cdmp.history import CELL_ENERGY, CELL_FIT, CELL_LEVEL, NO_TIME, History
+from driftwarden.models.cdmp.history import CELL_ENERGY, CELL_LEVEL, NO_TIME, History
 from driftwarden.models.cdmp.inputs import Intake, Layout, take_in
 from driftwarden.models.cdmp.tracing import novelty
 from driftwarden.models.jit import kernel
@@ -182,10 +182,9 @@ def _remember(history: History, inputs: np.ndarray, scales: Scales, time: int) -
     kept, share = _F(course.row % course.cell != 0), _F(1 / course.cell)
     if not kept:
         history.cell_times[place] = time
-    for feature, signal in ((CELL_LEVEL, LEVEL), (CELL_FIT, FIT)):
-        means, values = history.cells[place, feature], scales.signals[signal]
-        for j in range(len(means)):
-            means[j] = kept * means[j] + share * values[j]
+    means, values = history.cells[place, CELL_LEVEL], scales.signals[LEVEL]
+    for j in range(len(means)):
+        means[j] = kept * means[j] + share * values[j]
     means, values = history.cells[place, CELL_ENERGY], scales.signals[STEP]
     for j in range(len(means)):
         means[j] = kept * means[j] + share * values[j] * values[j]

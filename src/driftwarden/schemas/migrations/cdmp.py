@@ -167,7 +167,7 @@ def _stream(
             "ways": np.zeros(n, np.int8),
             **_single(
                 inputs=np.where(np.abs(inputs) < 1e9, inputs, np.nan),
-                cells=history["blocks"][..., order],
+                cells=history["blocks"][:, ::2, order],
                 bars=np.where(np.isin(order, told), 3 * np.maximum(np.abs(level) / limits[1], 2), 1),
             ),
         },
