@@ -85,6 +85,19 @@ def test_a_backlog_that_is_sent_twice_and_newest_block_first_is_judged_once():
     assert (plant.status.rows, late_rows(plant), len(drifts(plant, late=True))) == (1200, 2000, 2)
 
 
+def test_a_large_backlog_in_an_assets_first_block_is_judged_whole():
+    order, _ = backlog(72_000, 1000, 71_000, 100_000)
+    plant = Plant().send(wide(noise(72_000)[order], order)).finish()
+    assert (plant.status.rows, late_rows(plant), plant.status.dropped) == (2000, 70_000, {})
+
+
+def test_late_values_that_wait_for_a_baseline_are_bounded():
+    order, _ = backlog(72_000, 1000, 71_000, 100_000)
+    status = Plant(drift={"baseline": "30d"}).send(wide(noise(72_000)[order], order)).finish().status
+    assert status.dropped == {"late": 30_000}
+    assert "Not judged yet: 250,000 values that came late." in status.notes
+
+
 def test_a_backlog_knows_what_was_accepted():
     values = faulty(4000, (1000, 4000))
     plant = Plant().send(wide(values[:1500]), Command("pump", "accept", 0))
@@ -137,7 +150,7 @@ def test_two_partitions_are_merged_after_eleven_hours_down():
         (0, 600, -START // SECOND),
     ],
 )
-@pytest.mark.parametrize("baseline", [500, "20min"])
+@pytest.mark.parametrize("baseline", [None, 500, "20min"])
 def test_a_wrong_clock_loses_no_row_and_hides_no_fault(start, end, error, baseline):
     plant = play(
         faulty(6000, (4000, 4500)), wrong_clock(6000, start, end, error), drift={"baseline": baseline}

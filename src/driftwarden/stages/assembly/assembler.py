@@ -63,7 +63,6 @@ class Assembler:
         self.asset, self._settings, self.state = asset, settings, state
         self.period = int(state.buffer.clock["period"][0])  # 0 during the warm-up
         self._warm_up = None if state.warm_up is None else WarmUp(state.warm_up)
-        self.is_learning = False  # the asset has no baseline, so nothing is lost if its clock is set back
         self._bound: tuple[tuple[str, ...], np.ndarray, np.ndarray] | None = None
         if state.warm_up is None:
             if settings.period != (self.period if state.buffer.clock["on_grid"][0] else None):
@@ -297,7 +296,7 @@ class Assembler:
                 stretches += self._stretches(rows[:made], out[:made], gaps, names)
             if put:
                 state.behind.add(aside[:put], names, state.buffer.clock[0], state.ledger)
-            is_wrong = has_doubled and state.behind.outruns(state.buffer.clock[0], self.is_learning)
+            is_wrong = has_doubled and state.behind.outruns(state.buffer.clock[0])
             if is_wrong or taken == len(times):
                 break
             times, values, columns, labels = times[taken:], values[taken:], columns[taken:], labels[taken:]

@@ -19,7 +19,7 @@ from driftwarden.stages.assembly.silences import SILENT_PERIODS
 MOST_HELD = 250_000  # values
 _FAR = 30 * DAY
 _FAR_ROWS = 20  # in a run, to set back a clock that is that far ahead of it
-_LEARNING_ROWS = 500  # to set back any clock, while there is no baseline
+_YOUNG_ROWS = 500  # in a run, to set back any clock that has had fewer
 _WAIT_PERIODS = 5  # by the wall clock, to set back a clock that is ahead of that
 _COMPARED_ROWS = 32
 _MISSED_MARKS = 3
@@ -61,15 +61,18 @@ class Behind(Struct):
             self.run = run = self._present_run(clock) or Run(_begun(clock), int(times[0]), 0)
             run.start, run.latest = min(run.start, int(times.min())), int(times[-1])
         is_used = aside["verdict"] == USED
-        self._hold(aside[~is_used], clock)
+        self._hold(aside[~is_used])
         if is_used.any():
             self._compare(aside[is_used], clock, ledger)
 
-    def _hold(self, updates: np.ndarray, clock: np.void) -> None:
-        room = max(MOST_HELD - len(self.new), 0)
-        clock["late"] += len(updates[room:])
-        if room and len(updates):
-            self.new = np.concatenate([self.new, updates[:room]])
+    def _hold(self, updates: np.ndarray) -> None:
+        if len(updates):
+            self.new = np.concatenate([self.new, updates])
+
+    def limit(self, clock: np.void) -> None:
+        """For samples that cannot be judged yet."""
+        clock["late"] += len(self.new[MOST_HELD:])
+        self.new = self.new[:MOST_HELD]
 
     def _compare(self, used: np.ndarray, clock: np.void, ledger: Ledger) -> None:
         """A dense stretch that misses the marks is no resend, but other samples under the same times."""
@@ -84,7 +87,7 @@ class Behind(Struct):
                 clock["repeated"] -= len(stretch)
                 ledger.free(stretch)
                 stretch["verdict"] = UNUSED
-                self._hold(stretch, clock)
+                self._hold(stretch)
             elif stretch["time"][0] <= used["time"][-1] <= stretch["time"][-1]:
                 self.doubtful = stretch[-MOST_HELD:]
 
@@ -95,14 +98,14 @@ class Behind(Struct):
         assert self.run
         return (updates["time"] >= self.run.start) & (updates["verdict"] != DELAYED)
 
-    def outruns(self, clock: np.void, is_learning: bool) -> bool:
+    def outruns(self, clock: np.void) -> bool:
         """Whether the data alone shows the clock to be wrong. One near the wall clock is never far off."""
         if not (run := self._present_run(clock)):
             return False
         is_far = min(clock["last"] - run.latest, abs(clock["last"] - self.now)) > _FAR
-        if not (is_far or is_learning):
+        if not is_far and clock["rows"] >= _YOUNG_ROWS:
             return False
-        return _rows(self.new[self._in_run(self.new)]) >= (_FAR_ROWS if is_far else _LEARNING_ROWS)
+        return _rows(self.new[self._in_run(self.new)]) >= (_FAR_ROWS if is_far else _YOUNG_ROWS)
 
     def tick(self, now: int, clock: np.void) -> bool | None:
         """Whether the wall clock shows the clock to be wrong, or None while that is open."""

@@ -30,7 +30,7 @@ USED, UNUSED, DELAYED = range(3)
 ASIDE = np.dtype([("time", "i8"), ("tag", "i8"), ("value", "f8"), ("label", "i8"), ("verdict", "i8")])
 
 
-@kernel(_nrt=False)
+@kernel(inline="always")
 def slots_needed(clock: np.record) -> int:
     return clock.lateness + clock.delay + MOST_AHEAD + 2
 
@@ -100,7 +100,7 @@ def _is_ready(clock: np.record, slot: np.record, tags: int) -> bool:
     return is_next or slot.time <= clock.due or clock.waiting - clock.ahead > clock.lateness + clock.delay
 
 
-@kernel(_nrt=False)
+@kernel(inline="always")
 def _take(
     clock: np.record,
     slots: np.ndarray,
@@ -192,7 +192,7 @@ def _learn_delay(clock: np.record, time: int) -> None:
         clock.delay, clock.delay_row = max(clock.delay, min(rows * 3 // 2, clock.most_delay)), clock.rows
 
 
-@kernel(_nrt=False)
+@kernel(inline="always")
 def _slot_for(
     clock: np.record, slots: np.ndarray, cells: np.ndarray, time: int, values: np.ndarray, tag_of: np.ndarray
 ) -> int:

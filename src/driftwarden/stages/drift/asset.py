@@ -215,13 +215,15 @@ class DriftAsset:
     def _assemble(self, samples: Samples | None) -> list[Record]:
         if samples is None:
             return []
-        self._assembler.is_learning = not self.drift.detectors
         results = self._process(self._assembler.push(samples))
         return results + self._judge_late() if self._assembler.late_values >= _LATE_VALUES else results
 
     def _judge_late(self) -> list[Record]:
         """Late samples wait for the baseline."""
-        samples = self._assembler.take_late() if self.drift.detectors else None
+        if not self.drift.detectors:
+            self._state.assembler.behind.limit(self._state.assembler.buffer.clock[0])
+            return []
+        samples = self._assembler.take_late()
         return self._backlog.judge(samples) if samples else []
 
     def _process(self, stretches: list[Assembled]) -> list[Record]:

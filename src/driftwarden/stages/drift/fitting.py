@@ -132,6 +132,8 @@ class Fitting:
                 moved = plan(self._settings, start + shift)
                 state.planned, state.end = moved.planned, moved.end
                 state.taken = [Span(span.start + shift, span.end + shift) for span in state.taken]
+                if state.store:
+                    state.store.stamps["time"] += shift
 
     def wants(self, rows: Rows) -> int:
         """How many of the prepared rows come before a healthy range begins or ends."""

@@ -63,7 +63,9 @@ class Sensors:
         first = self.state.tags["first_time"]
         is_learning = first + self.state.screening["learn_time"] > last
         first[first > time if time < last else is_learning] += time - last
-        self.state.tags["sent_time"] += time - last
+        for name in ("sent_time", "changed_time", "known_time"):
+            times = self.state.tags[name]
+            times[times <= last] += time - last
 
     def process(self, rows: Rows) -> Iterator[Rows | Alert | None]:
         """Rows with held values and NaN where masked, alerts in their places, and None when `off` changes.
