@@ -98,6 +98,12 @@ def test_late_values_that_wait_for_a_baseline_are_bounded():
     assert "Not judged yet: 250,000 values that came late." in status.notes
 
 
+def test_a_backlog_is_told_from_live_samples_that_share_their_stamps():
+    order, _ = backlog(4000, 1000, 3000, 7)
+    plant = Plant().send(wide(noise(4000)[order], order // 2)).finish()
+    assert (plant.status.rows, late_rows(plant), plant.status.dropped) == (2000, 2000, {})
+
+
 def test_a_backlog_knows_what_was_accepted():
     values = faulty(4000, (1000, 4000))
     plant = Plant().send(wide(values[:1500]), Command("pump", "accept", 0))
@@ -237,11 +243,10 @@ def test_tag_names_that_change_with_each_message_are_refused_and_the_status_says
     assert "could not be judged" in plant.status.message
 
 
-def test_junk_asset_names_are_bounded_and_warned_of(monkeypatch, caplog):
-    monkeypatch.setattr("driftwarden.stages.drift.stage.MOST_NEWCOMERS", 1100)
-    plant, row = Plant().send(wide(noise(20))), noise(1)
+def test_junk_asset_names_are_bounded_and_warned_of(caplog):
+    plant, row = Plant(live=True).send(wide(noise(20))), noise(1)
     with caplog.at_level(logging.WARNING):
-        plant.send(*(wide(row, asset=f"junk-{number}") for number in range(1200)))
+        plant.send(*(wide(row, asset=f"junk-{number}") for number in range(1124)))
     assert len(plant.of(Reject)) == 100
     assert "check how assets are named" in caplog.text
     assert plant.send(wide(noise(600), range(20, 620))).status.state == "healthy"

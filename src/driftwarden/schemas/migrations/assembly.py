@@ -30,7 +30,9 @@ def assembler_from_1(old: dict[str, Any]) -> dict[str, Any]:
     marks = _records((8, 64), "time tag value")
     marks["time"] = _NEVER
     held = {name: _records(0, "time tag value label verdict") for name in ("new", "doubtful")}
-    return spread(ties=("per_stamp", "seen"))(old) | {
+    new = spread(ties=("per_stamp", "seen"))(old)
+    return new | {
+        "seen": np.stack([new["seen"], np.zeros_like(new["seen"])], axis=1),
         "buffer": buffer,
         "ledger": {"tracks": tracks, "holes": _records((len(latest), 16), "start end"), "marks": marks},
         "behind": held | {"labels": [], "run": None, "now": _NEVER},

@@ -46,8 +46,8 @@ class AssemblerState(Struct):
     past_limit: int = 0
     refused: int = NEVER  # the time of the last update for which new tags were refused
     per_stamp: int = 1
-    seen: Annotated[np.ndarray, Array(ties.SEEN, "tags")] = field(
-        default_factory=lambda: np.zeros(0, ties.SEEN)
+    seen: Annotated[np.ndarray, Array(ties.SEEN, "tags", 2)] = field(
+        default_factory=lambda: np.zeros((0, 2), ties.SEEN)
     )
 
     def check(self) -> None:
@@ -107,6 +107,11 @@ class Assembler:
         return [] if rest is None else self._start() + self._assemble(rest)
 
     @property
+    def has_gone_on(self) -> bool:
+        """Whether any tag has had two times."""
+        return self._warm_up is None or self._warm_up.has_gone_on
+
+    @property
     def late_values(self) -> int:
         """How many `take_late` would give."""
         return len(self.state.behind.new)
@@ -125,7 +130,7 @@ class Assembler:
         for name in ("period", "on_grid", "silence"):
             buffer.clock[name] = self.state.buffer.clock[name]
         return AssemblerState(
-            None, tags, buffer, new_ledger().widened(len(tags)), seen=np.zeros(len(tags), ties.SEEN)
+            None, tags, buffer, new_ledger().widened(len(tags)), seen=np.zeros((len(tags), 2), ties.SEEN)
         )
 
     def tick(self, now: int) -> list[Assembled] | None:
@@ -251,7 +256,7 @@ class Assembler:
         state = self.state
         added = sorted(set(filter(self._settings.wants, tags)))[: MOST_TAGS - len(state.tags)]
         state.ledger = state.ledger.widened(len(added))
-        state.seen = np.hstack([state.seen, np.zeros(len(added), ties.SEEN)])
+        state.seen = np.vstack([state.seen, np.zeros((len(added), 2), ties.SEEN)])
         state.tags += tuple(added)
         self._bound = None
         self._make_room()

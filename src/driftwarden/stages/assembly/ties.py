@@ -9,7 +9,8 @@ from driftwarden.models.jit import kernel
 from driftwarden.schemas.records import Samples
 from driftwarden.schemas.times import SECOND
 
-SEEN = np.dtype([("stamp", "i8"), ("updates", "i8")])  # a tag's latest stamp, and how many have had it
+# A stamp, and how many updates have had it. A tag has two: its newest, and the latest of a backlog.
+SEEN = np.dtype([("stamp", "i8"), ("updates", "i8")])
 
 
 def samples_per_stamp(first: Samples) -> int:
@@ -42,9 +43,10 @@ def spread(
         for column in range(values.shape[1]):
             tag = tag_of[start + column]
             if tag >= 0 and not np.isnan(values[row, column]):
-                if seen[tag].stamp != times[row]:
-                    seen[tag].stamp, seen[tag].updates = times[row], 0
-                turn = max(turn, seen[tag].updates)
-                seen[tag].updates += 1
+                last = seen[tag, 1 if times[row] < seen[tag, 0].stamp else 0]
+                if last.stamp != times[row]:
+                    last.stamp, last.updates = times[row], 0
+                turn = max(turn, last.updates)
+                last.updates += 1
         own[row] += min(turn, per_stamp - 1) * period + max(turn - per_stamp + 1, 0)
     return own

@@ -25,6 +25,10 @@ class WarmUp:
             for row in range(len(part.times)):
                 self._count(part, row)
 
+    @property
+    def has_gone_on(self) -> bool:
+        return self._counts.total() > len(self._counts)
+
     def add(self, samples: Samples) -> Samples | None:
         """Gives None while more is needed, and then the updates that it did not take."""
         rows = len(samples.times)

@@ -100,8 +100,11 @@ class DriftAsset:
         return self._state.replay is None and not self._labels.is_waiting
 
     @property
-    def has_rows(self) -> bool:
-        return bool(self._assembler.period)
+    def is_newcomer(self) -> bool:
+        """It has sent once, as under a name that changes with each message."""
+        return not (
+            self._assembler.has_gone_on or self._state.arrivals.held[1:] or self._state.windows.channels
+        )
 
     @property
     def watched(self) -> tuple[int, int] | None:

@@ -8,14 +8,13 @@ import numpy as np
 from driftwarden.errors import UserError
 from driftwarden.models.cdmp.detector import CDMPDetector
 from driftwarden.schemas.outputs import Reject
-from driftwarden.schemas.records import Input, Record, Tick, reject
+from driftwarden.schemas.records import Input, Record, Samples, Tick, reject
 from driftwarden.stages.assets import PerAsset, defect
 from driftwarden.stages.drift.asset import DriftAsset, DriftState
 from driftwarden.stages.settings import ModelFor, SettingsFor
 
 MOST_ASSETS = 20_000
-MOST_NEWCOMERS = 4096  # assets that have not sent enough for a row
-_MANY_NEWCOMERS = 1000
+MOST_NEWCOMERS = 1024
 
 
 class DriftStage(PerAsset[DriftAsset, DriftState]):
@@ -30,7 +29,7 @@ class DriftStage(PerAsset[DriftAsset, DriftState]):
 
     def restore(self, key: str, blob: bytes) -> None:
         super().restore(key, blob)
-        if not self._assets[key].has_rows:
+        if self._assets[key].is_newcomer:
             self._newcomers.add(key)
 
     def process(self, records: Sequence[Record]) -> list[Record]:
@@ -43,7 +42,7 @@ class DriftStage(PerAsset[DriftAsset, DriftState]):
         return results
 
     def _take(self, record: Input) -> list[Record]:
-        if record.asset not in self._assets and (refusal := self._admit(record.asset)):
+        if record.asset not in self._assets and (refusal := self._admit(record)):
             return [reject(record, refusal)]
         own = self._to_change(record.asset)
         try:
@@ -53,23 +52,25 @@ class DriftStage(PerAsset[DriftAsset, DriftState]):
         except Exception as error:
             return [reject(record, self._failed(record.asset, error))]
         finally:
-            if self._newcomers and own.has_rows:
+            if record.asset in self._newcomers and not own.is_newcomer:
                 self._newcomers.discard(record.asset)
 
-    def _admit(self, asset: str) -> str | None:
-        """Says why there is no room for a new asset."""
+    def _admit(self, record: Input) -> str | None:
+        """Says why there is no room for a new asset. A file has an end, so it may have more newcomers."""
         if len(self._assets) >= MOST_ASSETS:
             return f"a partition takes at most {MOST_ASSETS:,} assets"
-        if len(self._newcomers) >= MOST_NEWCOMERS:
-            return f"{MOST_NEWCOMERS:,} assets of this partition have given no row: check their names"
-        self._newcomers.add(asset)
-        if len(self._newcomers) == _MANY_NEWCOMERS and not self._has_warned:
+        if record.origin and isinstance(record, Samples) and len(self._newcomers) >= MOST_NEWCOMERS:
+            return (
+                f"{MOST_NEWCOMERS:,} assets of this partition have sent only once: check how assets are named"
+            )
+        self._newcomers.add(record.asset)
+        if len(self._newcomers) >= MOST_NEWCOMERS // 2 and record.origin and not self._has_warned:
             self._has_warned = True
             logging.getLogger(__name__).warning(
-                "%s assets, such as %r, have sent too little for a row so far: "
+                "%d assets of one partition, such as %r, have sent only once so far: "
                 "if the fleet is not that large, check how assets are named",
-                f"{_MANY_NEWCOMERS:,}",
-                asset,
+                len(self._newcomers),
+                record.asset,
             )
         return None
 
@@ -88,7 +89,7 @@ class DriftStage(PerAsset[DriftAsset, DriftState]):
         for asset in sorted(self._assets):
             if not self._assets[asset].is_idle:
                 results += self._guarded(asset, lambda own: own.tick(tick))
-        self._newcomers = {asset for asset in self._newcomers if not self._assets[asset].has_rows}
+        self._newcomers = {asset for asset in self._newcomers if self._assets[asset].is_newcomer}
         return results
 
     def watched(self) -> list[tuple[int, int]]:
