@@ -37,7 +37,7 @@ def kernel(function: Callable[..., Any] | None = None, **options: Any) -> Any:
 
 
 def unchecked(compiled: Any) -> Callable[..., Any]:
-    """Calls a kernel as it was first called, without numba's look at the types, which is slow for many arrays.
+    """Calls a kernel as it was first called, without numba's look at the types of its many arrays.
 
     All later arguments must have exactly the types of the first, and arrays must be C-ordered.
     """

@@ -114,7 +114,7 @@ def _joint_limit(series: np.ndarray, limits: np.ndarray) -> float:
 
 
 def _steps(fits: np.ndarray, fresh: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each symptom's memory and whitening, as in `Limits`, and each row's STEP. Its scatter is never near 0."""
+    """Each symptom's memory and whitening, as in `Limits`, and each row's STEP."""
     fits = np.where(fresh, fits.clip(-CLIP, CLIP), np.nan)
     latest = np.maximum.accumulate(np.where(fresh, np.arange(len(fits))[:, None], 0), axis=0)
     before = np.where(fresh, np.take_along_axis(fits, np.roll(latest, 1, axis=0), axis=0), np.nan)
@@ -127,7 +127,7 @@ def _steps(fits: np.ndarray, fresh: np.ndarray) -> tuple[np.ndarray, np.ndarray,
 def _replayed(
     views: np.ndarray, memory: np.ndarray, whitening: np.ndarray, signals: np.ndarray, fresh: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Each view's second highest peak among the stretches, as one upset must not set a limit. And samples."""
+    """Each view's second highest peak among the stretches (one upset sets no limit), and samples."""
     n_rows, _, n = signals.shape
     wide = np.where(views["signal"] < SPREAD, 1, 1e6)[:, None] * np.ones(n)
     limits = Limits(views, wide.astype(np.float32), np.zeros(n, np.float32), memory, whitening)

@@ -8,7 +8,7 @@ from driftwarden.schemas.section import Section
 
 
 class TagControl(Section, frozen=True):
-    """None of these is part of the baseline, so they can change at any time. Values are in the tag's units."""
+    """None of these is part of the baseline, so they can change. Values are in the tag's units."""
 
     sensitivity: Annotated[float, Meta(gt=0, le=100)] = 1.0  # divides the tag's limits
     smallest_change: Annotated[float, Meta(ge=0)] = 0.0  # a smaller deviation never alerts

@@ -22,10 +22,10 @@ from driftwarden.schemas.times import DAY
 class CDMPDetector:
     """Watches a machine for drift, given only a stretch of its healthy running.
 
-    `conditions` are the tags that explain the others, such as load and weather: they never alert. `controls`
-    tune single tags. `false_alarm_every` is the budget, in microseconds: at most one false episode in that time. Without
-    times, `false_alarm_rows` is. A longer budget widens the limits, slowly. `fuzzy=False` replaces the
-    paper's fuzzy density with a count of neighbours, for comparison.
+    `conditions` are the tags that explain the others, such as load and weather: they never alert.
+    `controls` tune single tags. `false_alarm_every` is the budget, in microseconds: at most one false
+    episode in that time. Without times, `false_alarm_rows` is. A longer budget widens the limits, slowly.
+    `fuzzy=False` replaces the paper's fuzzy density with a count of neighbours, for comparison.
 
     >>> rows = np.random.default_rng(0).normal(size=(1000, 4))
     >>> rows[700:, 2] += 5

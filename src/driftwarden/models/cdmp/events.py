@@ -12,7 +12,7 @@ from driftwarden.schemas.stored import stored
 @stored()
 @dataclass(frozen=True, slots=True)
 class InvolvedTag:
-    """In the plant's units. `baseline` is what the tag should read, given the conditions and the sound tags."""
+    """In the plant's units. `baseline` is what it should read, given the conditions and the sound tags."""
 
     name: str | int
     baseline: float

@@ -1,10 +1,11 @@
 """Averages each symptom's deviations at every time scale, and sets them against their limits.
 
-A view is one signal averaged at one rate. Beside LEVEL and FIT there is SPREAD, the excess variance of STEP, which is the part of FIT that its last reading does not predict. A view's share is its size
-over its limit, and a symptom's score is its largest share.
+A view is one signal averaged at one rate. Beside LEVEL and FIT there is SPREAD: the excess variance of STEP,
+which is the part of FIT that its last reading does not predict. A view's share is its size over its limit,
+and a symptom's score is its largest share.
 
-A symptom that is shown to be wrong becomes a suspect. It then says nothing of the others, so that they are not
-blamed with it, and any of them that goes wrong later is news.
+A symptom that is shown to be wrong becomes a suspect. It then says nothing of the others, so that they are
+not blamed with it, and any of them that goes wrong later is news.
 """
 
 from typing import Annotated, NamedTuple
@@ -23,7 +24,6 @@ STEP_CLIP = _F(4.5)
 _BEYOND = _F(1.6)  # in limits
 _RECENT = _F(1 / 8)  # the rate of a signal's plain size and centre
 FADED = _F(0.5)  # of a limit
-_TIE = 0.5  # of a suspect's FIT: power that is low for the wind is also wind that is high for the power
 
 VIEW = np.dtype(
     [("signal", "i4"), ("rate", "f4"), ("joint", "f4")]
@@ -50,12 +50,8 @@ class Evidence(NamedTuple):
     last: Annotated[np.ndarray, Array(_F, "symptoms")]  # FIT at the last fresh reading
     centres: Annotated[np.ndarray, Array(_F, "symptoms")]  # STEP's recent mean
     suspects: Annotated[np.ndarray, Array(np.uint8, "symptoms")]
-    rivals: Annotated[np.ndarray, Array(np.int32, "symptoms")]  # for each suspect, a tag as likely, or itself
     shares: Annotated[np.ndarray, Array(_F, SIGNALS, "symptoms")]  # each signal's largest, on the last row
     scores: Annotated[np.ndarray, Array(_F, "symptoms")]
-
-    def check(self) -> None:
-        require(np.isin(self.rivals, range(len(self.rivals))).all(), "a rival is no tag")
 
     def forget(self) -> None:
         for array in self:
@@ -70,7 +66,6 @@ def new_evidence(limits: Limits) -> Evidence:
         last=np.zeros(n, _F),
         centres=np.zeros(n, _F),
         suspects=np.zeros(n, np.uint8),
-        rivals=np.zeros(n, np.int32),
         shares=np.zeros((SIGNALS, n), _F),
         scores=np.zeros(n, _F),
     )
@@ -228,7 +223,7 @@ def _follow_recent_rows(limits: Limits, evidence: Evidence, scales: Scales, j: i
 @kernel(_nrt=False)
 def _suspect(limits: Limits, evidence: Evidence, scales: Scales, worst: int) -> None:
     """A wrong tag spoils its neighbours' FIT too, but under the model its own is the largest."""
-    views, averages, culprit, rival = limits.views, evidence.averages, worst, -1
+    views, averages, culprit = limits.views, evidence.averages, worst
     if evidence.shares[FIT, worst] > FADED:
         fit = level = 0
         for v in range(len(views)):
@@ -243,11 +238,7 @@ def _suspect(limits: Limits, evidence: Evidence, scales: Scales, worst: int) -> 
                 size = abs(averages[fit, j]) + (abs(averages[level, j]) + evidence.sizes[FIT, j]) / 4
                 if size > largest:
                     culprit, largest = j, size
-        largest = _TIE * abs(averages[fit, culprit])
-        for j in range(len(evidence.scores)):
-            if not evidence.suspects[j] and j != culprit and abs(averages[fit, j]) > largest:
-                rival, largest = j, abs(averages[fit, j])
-    evidence.suspects[culprit], evidence.rivals[culprit] = 1, culprit if rival < 0 else rival
+    evidence.suspects[culprit] = 1
     for j in range(len(evidence.scores)):
         if not evidence.suspects[j] and evidence.shares[FIT, j] > FADED:
             for v in range(len(views)):

@@ -83,7 +83,7 @@ class Expectation(NamedTuple):
     results: np.ndarray  # RESULTS x symptoms
 
 
-# After LEVEL and FIT: their units, the expected value, and the share of LEVEL that unknown inputs leave in FIT.
+# After LEVEL and FIT: their units, the expected value, and the share of LEVEL that unknowns leave in FIT.
 UNIT, EXPECTED, LOST, RESULTS = 2, 4, 5, 6
 STANDING = np.dtype([("height", "f4"), ("distance", "f4"), ("novelty", "f4"), ("best_case", "f4")])
 SUM = np.dtype([("top", "f8"), ("weight", "f8"), ("below", "f8", 2), ("above", "f8", 2), ("rest", "f8", 4)])
@@ -110,7 +110,7 @@ def new_expectation(regions: Regions, turns: np.ndarray) -> Expectation:
 
 @kernel(_nrt=False, forceinline=True)
 def expect(regions: Regions, room: Expectation) -> int:
-    """Fills `room.results`, and gives the region that holds the row best. A symptom with no value gets NaN for its deviations."""
+    """Fills `room.results`, and gives the region that holds the row best. No value gives NaN deviations."""
     unknown, changed = 0, 0
     for i in range(len(room.inputs)):
         unknown += room.unknown[i]
@@ -151,7 +151,7 @@ def _sweep(regions: Regions, room: Expectation, needed: bool) -> None:
 
 
 @kernel(inline="always")
-def _pivot(matrix: np.ndarray, p: int, size: int) -> float:
+def _pivot(matrix: np.ndarray, p: int, size: int) -> np.float32:
     pivot = max(matrix[p, p], _F(1e-6))
     for a in range(size):
         if a != p:

@@ -20,7 +20,7 @@ _GAP_PERIODS = 5
 _YEAR = 365 * DAY
 _NEXT_YEAR = 0.1  # what even a whole year has not seen, as a colder winter
 _MAP_POINTS = 256
-_REPEATS = 8
+_REPEATS = 8  # of rows that only repeat, one in so many is kept
 _FINEST = 1e-4  # of a tag's variance: no region claims to know it better
 
 
@@ -87,7 +87,7 @@ def space_of(layout: Layout) -> Space:
 
 
 def _usable(values: np.ndarray, fresh: np.ndarray) -> np.ndarray:
-    """Rows with at least half of the tags. Those that only repeat are thinned, or a stop would fill the stretches."""
+    """Those with half of the tags. Rows that only repeat are thinned, or a stop would fill the stretches."""
     usable = (2 * values >= values.max()) & (fresh | (np.arange(len(fresh)) % _REPEATS == 0))
     return usable if usable.sum() >= rows_needed(1) else values > 0
 

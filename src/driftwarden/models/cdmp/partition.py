@@ -15,12 +15,12 @@ STRETCHES = 8
 MOST_REGIONS = 32
 _SAMPLE, _PEAK_SAMPLE = 8192, 1000  # rows
 _ROWS_PER_INPUT = 10  # that a region needs
-_ROUNDS = 8
+_ROUNDS = 8  # of expectation-maximisation; more change no result
 _WORTH = 0.02  # the gain in log density, for each symptom, that more regions must bring
 _PRIOR_ROWS = 5  # of the regions' common covariance, in each one's own
-_COMMON = 0.25
+_COMMON = 0.25  # the same, as a share, for a region seen in one stretch only: one idle summer is too neat
 _WHOLE = 0.02  # the share of one further region that spans all the others, and serves beyond them
-_SHRINKAGES = (1.0, 0.3, 0.1, 0.03, 0.01, 0.003, 0.0)
+_SHRINKAGES = (1.0, 0.3, 0.1, 0.03, 0.01, 0.003, 0.0)  # tried in turn
 
 
 class Space(NamedTuple):

@@ -71,7 +71,7 @@ class Seasons(Struct):
         return self._keep(np.arange(0))
 
     def _starvation(self, row: int) -> np.ndarray:
-        """1 is where (1 - share) ** steps falls to epsilon. Rows depend on each other: a step is a region's."""
+        """1 is where (1 - share) ** steps falls to epsilon. A step is as long as learning a region takes."""
         shares = np.array([min(own.region.shares[0], 0.5) for own in self.learned])
         return (row - self.visits) / (self.stride * len(self.gathered)) * np.log1p(-shares) / np.log(_EPSILON)
 

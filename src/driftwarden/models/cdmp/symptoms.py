@@ -15,6 +15,7 @@ from driftwarden.models.cdmp.tracing import mean_of
 from driftwarden.models.cdmp.watch import Loop
 
 _WINDOW = 96  # most rows behind a description
+_TIE = 0.5  # of a suspect's FIT: power that is low for the wind is also wind that is high for the power
 _PLAIN = 5.0  # deviations: more than a rare state of the other tags can explain
 _PRESENT = 16  # rows behind a tag's value, if they show its deviation
 
@@ -46,14 +47,18 @@ class Symptoms:
         return sorted(np.flatnonzero(named).tolist(), key=lambda j: -scores[j])
 
     def rival(self, j: int, since: int) -> InvolvedTag | None:
-        """A tag that explained a suspect's misfit about as well, unless the suspect has since stood out."""
-        evidence = self._loop.evidence
-        size = np.abs(mean_of(self._results[self._window(since), : FIT + 1, j])).max()
-        rival, suspects = int(evidence.rivals[j]), evidence.suspects.copy()
-        if not suspects[j] or suspects[rival] or size > _PLAIN:
+        """A tag that would explain a suspect's misfit about as well, unless the suspect stands out."""
+        suspects, window = self._loop.evidence.suspects.copy(), self._window(since)
+        if not suspects[j] or np.abs(mean_of(self._results[window, : FIT + 1, j])).max() > _PLAIN:
             return None
         suspects[j] = 0
         results = look_back(self._loop, self._concept, self._inputs, suspects).results
+        fits = results[window, FIT]
+        along = np.abs(mean_of(fits * fits[:, [j]])) * (suspects == 0)
+        own, along[j] = along[j], 0
+        rival = int(along.argmax())
+        if along[rival] <= _TIE * own or self._jump(j) > max(1.5 * self._jump(rival), 1):
+            return None
         return replace(self.tag(rival, since, results), is_rival=True)
 
     def onset(self, wrong: list[int], earliest: int) -> int | None:
@@ -90,6 +95,12 @@ class Symptoms:
         if shares[SPREAD] > FADED and min(deviations.max(), -deviations.min()) > np.abs(deviations).max() / 3:
             return InvolvedTag(self._names[j], should, value, "unsteady")
         return InvolvedTag(self._names[j], should, value, "up" if value > should else "down")
+
+    def _jump(self, j: int) -> float:
+        """A tag's largest recent move within two rows, against one that would be doubted as a spike."""
+        values = self._values[np.isfinite(self._values[:, j]), j]
+        layout = self._loop.layout
+        return np.abs(values[2:] - values[:-2]).max(initial=0) / layout.tags["jump"][layout.conditions + j]
 
     def _window(self, since: int) -> slice:
         return slice(max(min(since - self._first, len(self._values) - 2), 0), None)

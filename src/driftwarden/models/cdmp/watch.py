@@ -27,11 +27,11 @@ from driftwarden.models.residuals import FRESH, MISSING, smooth
 
 NOTHING, LEFT, RETURNED, DUE, NEWS, GATHERED = range(6)  # why the loop stopped
 _LEAST_PATIENCE, _MOST_PATIENCE = 2, 32  # rows outside that raise an episode: far outside, and barely
-_URGENCY = 1.0  # pressure per row and limit beyond the limit
 _CALM = 12  # rows inside that clear an established episode
 ESTABLISHED = 32  # rows outside
-_DOUBTFUL_CALM, _LONGEST_CALM = 96, 256
-_HOVERING = 1 / 12  # what a row counts towards a clear if it is inside, but has not faded
+_DOUBTFUL_CALM, _LONGEST_CALM = 96, 256  # for a brief episode, and for one that comes and goes
+_HOVERING = 1 / 12  # what a row counts towards a clear if it is inside, but a suspect has not faded
+_SETTLED = 0.75  # of the joint limit: a plant that still rings passes the drift from tag to tag
 _F = np.float32
 
 
@@ -143,7 +143,7 @@ def _present(
 
 @kernel(_nrt=False, forceinline=True)
 def _allow(loop: Loop) -> None:
-    """Sets the limits of the symptoms that have a smallest change. A rounding is one, for as long as it lasts."""
+    """Sets the limits of symptoms that have a smallest change. A rounding is one, while it lasts."""
     grains, tuning, layout = loop.grains, loop.tuning, loop.layout
     for t in range(len(grains)):
         j = t - layout.conditions
@@ -222,9 +222,9 @@ def _gather(loop: Loop, course: np.record, is_open: bool) -> bool:
     """Keeps sound rows in new conditions. Says when they are enough for a region."""
     novel = novelty(loop.room, loop.fitted) > loop.familiar
     course.novelty = smooth(course.novelty, novel, 1 / 32)
-    if is_open or course.outside:
-        course.novel_rows = 0 if is_open else course.novel_rows
-    elif novel and course.novelty > 0.5 and course.novel_rows < loop.stride * len(loop.gathered):
+    if is_open:
+        course.novel_rows = 0
+    elif novel and not course.outside and course.novel_rows < loop.stride * len(loop.gathered):
         for i in range(len(loop.room.inputs)):
             loop.gathered[course.novel_rows // loop.stride, i] = loop.room.inputs[i]
         course.novel_rows += 1
@@ -235,27 +235,27 @@ def _gather(loop: Loop, course: np.record, is_open: bool) -> bool:
 def _decide(
     course: np.record, evidence: Evidence, bars: np.ndarray, joint: float, longest: float, is_open: bool
 ) -> int:
-    if course.score > 1:
-        course.outside += 1
-        course.pressure += min(max(_URGENCY * (course.score - 1), 1 / _MOST_PATIENCE), 1 / _LEAST_PATIENCE)
+    why = DUE if 0 <= course.due <= course.row else NOTHING
+    if course.score <= 1:
+        course.outside, course.pressure = 0, 0
         if not is_open:
-            return LEFT if course.pressure >= 1 else DUE if course.row == course.due else NOTHING
-        # A drift that comes and goes must stay away for longer than it has before.
-        unbroken = course.outside > longest / 2
-        course.calm_needed = min(max(course.calm_needed - unbroken, 2 * course.calm), longest)
-        course.weight, course.calm, course.last_outside = course.weight + 1, 0, course.row
-        for j in range(len(bars) if course.row >= course.news_from and course.outside > 1 else 0):
+            return why
+        course.calm += 1 if joint < _SETTLED and not evidence.suspects.any() else _HOVERING
+        least = _CALM if course.weight >= ESTABLISHED else min(_DOUBTFUL_CALM, longest)
+        return RETURNED if course.calm >= max(course.calm_needed, least) else why
+    course.outside += 1
+    course.pressure += min(max(course.score - 1, 1 / _MOST_PATIENCE), 1 / _LEAST_PATIENCE)
+    if not is_open:
+        return LEFT if course.pressure >= 1 else why
+    # A drift that comes and goes must stay away for longer than it has before.
+    unbroken = course.outside > longest / 2
+    course.calm_needed = min(max(course.calm_needed - unbroken, 2 * course.calm), longest)
+    course.weight, course.calm, course.last_outside = course.weight + 1, 0, course.row
+    if why == NOTHING and course.row >= course.news_from and course.outside > 1:
+        for j in range(len(bars)):
             if evidence.scores[j] > bars[j] and evidence.suspects[j]:
                 return NEWS
-    else:
-        course.outside, course.pressure = 0, 0
-        if is_open:
-            course.calm += 1 if _has_faded(evidence, joint) else _HOVERING
-            if course.calm >= max(
-                course.calm_needed, _CALM if course.weight >= ESTABLISHED else min(_DOUBTFUL_CALM, longest)
-            ):
-                return RETURNED
-    return DUE if course.row == course.due else NOTHING
+    return why
 
 
 @kernel(_nrt=False)
@@ -280,12 +280,3 @@ def open_course(course: np.record, longest: float) -> None:
     again = absence <= 4 * _CALM or course["repeats"] >= (2 if course["weight"] >= ESTABLISHED else 1)
     course["calm_needed"] = min(max(course["calm_needed"], 2 * absence), longest) if again else 0
     course["weight"], course["calm"], course["last_outside"] = 1, 0, course["row"]
-
-
-@kernel(_nrt=False)
-def _has_faded(evidence: Evidence, joint: float) -> bool:
-    """Whether what showed the episode is well within its limits, and not just inside them."""
-    for j in range(len(evidence.suspects)):
-        if evidence.suspects[j]:
-            return False
-    return joint < 0.75

@@ -25,7 +25,7 @@ _VIEWS = np.array(
     ],
     [("signal", "i4"), ("rows", "i4"), ("old", "i4"), ("factor", "f4")],
 )
-_NOTE = "The baseline is from release 0.1.0, so it knows no conditions and no slow averages: learn it anew for those."
+_NOTE = "The baseline is from release 0.1.0, with no conditions or slow averages: learn it anew for those."
 
 
 def detector_from_1(old: dict[str, Any]) -> dict[str, Any]:
@@ -174,7 +174,6 @@ def _stream(
         "intake": {"readings": readings, "inputs": readings["trusted"].copy()},
         "evidence": {
             "suspects": np.zeros(n, np.uint8),
-            "rivals": np.zeros(n, np.int32),
             **_single(
                 averages=averages, sizes=np.zeros((2, n)), centres=np.zeros(n), shares=np.zeros((3, n))
             ),

@@ -12,7 +12,7 @@ from driftwarden.schemas.times import to_datetime
 from driftwarden.stages.alerting.episodes import EpisodeAlerts
 from driftwarden.stages.wording import number, some_of
 
-_RISE, _DOUBLINGS = 60, 4  # in severity, for each doubling of the score beyond 2
+_RISE, _DOUBLINGS = 80, 3  # in severity, for each doubling of the score beyond 2
 _HIGHEST = 1000
 _DESCRIBED = 3  # tags in a sentence
 _GROWN = 1.5  # times the deviation that was last told
