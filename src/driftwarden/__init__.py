@@ -8,9 +8,10 @@ _HOMES = {
     "CDMPClassifier": "driftwarden.models.forest.classifier",
     "CDMPDetector": "driftwarden.models.cdmp.detector",
     "CPKerNN": "driftwarden.models.kernn.predictor",
+    "TagControl": "driftwarden.models.cdmp.controls",
     "vibration_features": "driftwarden.models.vibration",
 }
-__all__ = ["CDMPClassifier", "CDMPDetector", "CPKerNN", "vibration_features"]
+__all__ = ["CDMPClassifier", "CDMPDetector", "CPKerNN", "TagControl", "vibration_features"]
 
 
 def __getattr__(name: str) -> Any:

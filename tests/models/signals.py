@@ -1,6 +1,7 @@
 """Synthetic machines for the tests and benchmarks of the detector."""
 
 import numpy as np
+import pandas as pd
 from scipy.signal import lfilter
 
 
@@ -55,3 +56,32 @@ HEALTHY = {
     "following a load": loaded,
     "daily cycle": daily,
 }
+
+
+def fan(seed, days, season=0.0):
+    """Times and tags, a row every 10 minutes from January. `speed` and `air` drive the others.
+
+    The power is cubic in the speed, the bearing follows late, and the fan stops for six hours each week.
+    """
+    rows = np.arange(days * 144)
+    day, noise = 2 * np.pi * rows / 144, correlated([seed, 0], len(rows), 4, 0.3).T
+    speed = 60 + 18 * np.sin(day) + 9 * correlated([seed, 1], len(rows), 1, 0.95)[:, 0]
+    running = rows % 1008 >= 36
+    speed = speed.clip(15) * running
+    air = (
+        10
+        - season * np.cos(day / 365)
+        + 3 * np.sin(day - 2)
+        + 2 * correlated([seed, 2], len(rows), 1, 0.98)[:, 0]
+    )
+    tags = {
+        "speed": speed,
+        "air": air,
+        "power": (speed**3 / 4000 + 0.8 * noise[0]) * running,
+        "flow": (2 * speed + 1.5 * noise[1]) * running,
+        "bearing": lfilter([0.25], [1, -0.75], air + 0.3 * speed, zi=[0.75 * air[0]])[0]
+        + 20
+        + 0.4 * noise[2],
+        "shaking": 1 + 0.01 * speed + 0.05 * noise[3],
+    }
+    return rows * 600_000_000, pd.DataFrame(tags)

@@ -149,15 +149,6 @@ def predict(model: HealthyModel, memory: Memory, follows: bool) -> None:
             readings[j].residual = inputs[tags[j].group, 2, tags[j].slot] * tags[j].gain * trust
 
 
-@kernel(_nrt=False)
-def disregard(memory: Memory) -> None:
-    """Predicts the next row from the one before the last, so that a wild row has no echo."""
-    inputs, slots = memory.inputs, memory.inputs.shape[2] // 2
-    for group in range(len(inputs)):
-        for slot in range(slots):
-            inputs[group, 0, slot] = inputs[group, 0, slot + slots]
-
-
 @kernel(_nrt=False, fastmath={"reassoc", "contract"})
 def multiply(weights: np.ndarray, levels: np.ndarray, sums: np.ndarray, count: int) -> None:
     """The first `count` of weights @ levels. Four at a time share the loads; the last four may overlap."""

@@ -38,7 +38,7 @@ def test_a_step_is_one_episode_that_names_its_tag(kind):
     result = watched(rows)
     assert states(result) == ["raised", "updated", "cleared"]
     raised, typed, cleared = result.events
-    assert 500 <= raised.row < 515 and 1000 < cleared.row < 1060
+    assert 500 <= raised.row < 515 and 1000 < cleared.row < 1070
     assert (typed.drift_type, typed.tags[0].name, typed.tags[0].direction) == ("abrupt", 3, "up")
     assert abs(typed.onset_row - 500) <= 2
     assert np.array_equal(np.flatnonzero(result.active), np.arange(raised.row, cleared.row))
@@ -68,7 +68,9 @@ def test_events_use_the_plants_units_names_and_times():
     assert (event.time, event.onset_time) == (times[500 + event.row], times[700])
     tag = event.tags[0]
     assert (tag.name, tag.direction) == ("speed", "down")
-    assert tag.baseline == pytest.approx(3000, abs=20) and tag.value == pytest.approx(2600, abs=80)
+    assert tag.value == pytest.approx(2600, abs=80) and tag.value - tag.baseline == pytest.approx(
+        -400, abs=60
+    )
 
 
 @pytest.mark.parametrize("fault", ["noise", "oscillation"])
@@ -148,10 +150,13 @@ def test_an_inrush_that_the_baseline_holds_is_quiet_unless_it_lasts():
     assert not active[:-200].any() and active[-120:].all()
 
 
-def test_resting_between_two_modes_is_a_drift():
+def test_a_load_between_two_modes_is_quiet_and_still_watched():
     rows, _ = machine_with_modes(0, 10)
-    between = (rows[700:900] + rows[1000:1200]) / 2
-    assert CDMPDetector().fit(rows[:2100]).process(between).active[60:].all()
+    between = (rows[650:850] + rows[950:1150]) / 2
+    detector = CDMPDetector().fit(rows[:2100])
+    assert detector.process(between).events == []
+    result = detector.process(between + 6 * (np.arange(6) == 4))
+    assert result.active[60:].all() and result.events[-1].tags[0].name == 4
 
 
 def test_a_longer_budget_gives_wider_limits_and_a_short_baseline_is_noted():

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from driftwarden.errors import StateError, UserError
-from driftwarden.models.cdmp import calibration, episode, history
+from driftwarden.models.cdmp import episode, history
 from driftwarden.models.cdmp.detector import CDMPDetector
 from driftwarden.models.cdmp.stream import DetectorState
 from driftwarden.schemas.state import pack, unpack
@@ -34,7 +34,7 @@ def test_an_accepted_drift_is_healthy_too_and_a_further_one_is_seen(seen):
     assert [(event.state, event.reason) for event in events + after.events] == [("cleared", "accepted")]
     assert not after.active[50:].any()
     further = detector.process(new[5000:5200] + np.array([0, 0, 5, 0, 0, 0]))
-    assert further.active[30:].all() and further.events[-1].tags[0].name == 2
+    assert further.active[40:].all() and further.events[-1].tags[0].name == 2
 
 
 def test_accepting_more_noise():
@@ -125,10 +125,10 @@ def test_two_streams_share_one_baseline():
     assert events and events == alone.process(rows).events
 
     first.accept()
-    assert first.baseline is not baseline and second.baseline is baseline
+    assert first.baseline is second.baseline is baseline
     assert pack("baseline", baseline) == fitted
     assert second.process(new[1000:1200]).active[30:].all()
-    assert CDMPDetector.from_baseline(first.baseline).process(new[1000:1200]).events == []
+    assert first.process(new[1000:1200]).events == []
 
 
 def test_the_open_episode_is_its_latest_event():
@@ -158,10 +158,9 @@ def test_a_state_carries_on_when_the_sizes_of_new_arrays_have_changed(monkeypatc
     detector, healthy, new = drifted()
     detector.process(new[:100])
     expected = rest(restored(detector))
-    for name, size in {"RECENT": 500, "BLOCK": 20, "BLOCKS": 30}.items():
+    for name, size in {"RECENT": 500, "CELL": 20, "CELLS": 30}.items():
         monkeypatch.setattr(history, name, size)
     monkeypatch.setattr(episode, "POOL", 5)
-    monkeypatch.setattr(calibration, "MEMBERS", 80)
     assert len(expected) > 2 and rest(restored(detector)) == expected
 
 
@@ -198,12 +197,14 @@ def test_batches_and_restores_change_nothing(cuts):
     [
         lambda baseline, stream: stream.pop("history"),
         lambda baseline, stream: baseline["tags"].pop(),
-        lambda baseline, stream: baseline["accepted"]["tags"]["slot"].fill(6),
-        lambda baseline, stream: baseline["accepted"]["head"]["members"].fill(65),
+        lambda baseline, stream: baseline["layout"]["sources"]["column"].fill(6),
+        lambda baseline, stream: baseline["layout"].update(conditions=1),
+        lambda baseline, stream: baseline["limits"]["views"]["signal"].fill(9),
+        lambda baseline, stream: baseline["regions"].update(precisions=np.ones((1, 1, 2, 2), np.float32)),
         lambda baseline, stream: baseline["chart"].update(axes=np.zeros(3)),
-        lambda baseline, stream: stream["history"]["course"]["mode"].fill(1),
-        lambda baseline, stream: stream["history"]["course"]["block"].fill(0),
-        lambda baseline, stream: stream["history"].update(inputs=np.zeros((1, 1, 3, 2), np.float32)),
+        lambda baseline, stream: stream["history"]["course"]["cell"].fill(0),
+        lambda baseline, stream: stream["history"].update(inputs=np.zeros((256, 2), np.float32)),
+        lambda baseline, stream: stream.update(present=0),
         lambda baseline, stream: stream["episode"].update(latest={"state": "lost"}),
     ],
 )

@@ -25,7 +25,7 @@ _FIRST_REVIEW = 40
 _TYPING_REVIEWS = 3
 _PAUSE = 24  # rows: the least between two updates
 _MOST_TAGS = 5
-_POOL = 16
+POOL = 16
 _WAYS = {"up": 1, "down": -1, "unsteady": 0}
 
 
@@ -120,15 +120,16 @@ class DriftEpisode(Struct):
         """The event with its tags. Those beyond the first few count as told too."""
         scores, bars, ways = loop.evidence.scores, loop.history.bars, loop.history.ways
         tags = tuple(symptoms.tag(j, since) for j in wrong[:_MOST_TAGS])
+        is_in_doubt = bars[wrong[0]] == 1 or any(tag.is_rival for tag in event.tags)
         # The slow views are still filling, and that is no growth.
         slowest = [loop.scales.limits[loop.limits.views["signal"] == signal][-1] for signal in (LEVEL, FIT)]
         settled = np.maximum((loop.evidence.sizes / slowest).max(axis=0), scores).clip(1)
         bars[wrong], ways[wrong] = np.maximum(bars, GROWTH * settled)[wrong], 0
         ways[wrong[:_MOST_TAGS]] = [_WAYS[tag.direction] for tag in tags]
-        if len(wrong) == 1 and (rival := symptoms.rival(wrong[0], since)):
+        if len(wrong) == 1 and is_in_doubt and (rival := symptoms.rival(wrong[0], since)):
             tags += (rival,)
         return replace(event, tags=tags, score=float(loop.history.course["score"][0]))
 
 
 def new_episode(symptoms: int) -> DriftEpisode:
-    return DriftEpisode(new_pool(_POOL, symptoms))
+    return DriftEpisode(new_pool(POOL, symptoms))

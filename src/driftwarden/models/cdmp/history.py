@@ -9,7 +9,7 @@ from driftwarden.schemas.stored import Array, require, stored
 NO_TIME = np.iinfo(np.int64).min
 LONG_AGO = -(1 << 40)
 CELL_LEVEL, CELL_ENERGY = range(2)
-_RECENT, _CELL, _CELLS = 256, 8, 128  # rows, rows, cells
+RECENT, CELL, CELLS = 256, 8, 128  # rows, rows, cells
 
 COURSE = np.dtype(
     [
@@ -79,12 +79,12 @@ class History(NamedTuple):
 def new_history(inputs: int, symptoms: int) -> History:
     history = History(
         course=np.zeros(1, COURSE),
-        inputs=np.full((_RECENT, inputs), np.nan, np.float32),
-        times=np.zeros(_RECENT, np.int64),
-        cells=np.zeros((_CELLS, 2, symptoms), np.float32),
-        cell_times=np.zeros(_CELLS, np.int64),
+        inputs=np.full((RECENT, inputs), np.nan, np.float32),
+        times=np.zeros(RECENT, np.int64),
+        cells=np.zeros((CELLS, 2, symptoms), np.float32),
+        cell_times=np.zeros(CELLS, np.int64),
         bars=np.ones(symptoms, np.float32),
         ways=np.zeros(symptoms, np.int8),
     )
-    history.course["cell"], history.course["last_outside"], history.course["due"] = _CELL, LONG_AGO, -1
+    history.course["cell"], history.course["last_outside"], history.course["due"] = CELL, LONG_AGO, -1
     return history
