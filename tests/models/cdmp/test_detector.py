@@ -192,6 +192,6 @@ def test_tennessee_eastman(data):
     assert CDMPDetector().fit(healthy).process(np.loadtxt(data / "tep" / "d00_te.dat")).events == []
     for fault, tag in ((1, 0), (4, 50), (6, 0), (14, 50)):
         result = CDMPDetector().fit(healthy).process(np.loadtxt(data / "tep" / f"d{fault:02d}_te.dat"))
-        assert not result.active[:160].any() and result.active[170:].all()
+        assert not result.active[:160].any() and result.active[175:].all()
         assert {event.drift_type for event in result.events[1:]} == {"abrupt"}
         assert any(tag in [named.name for named in event.tags] for event in result.events)

@@ -54,7 +54,7 @@ def test_expectations(count, unknown):
     roots = rng.normal(size=(count, INPUTS, 3 * INPUTS)) / 4
     shares, means = rng.dirichlet(np.full(count, 5)), rng.normal(size=(count, INPUTS)) / 2
     covariances, rows = roots @ roots.transpose(0, 2, 1), rng.normal(size=(20, INPUTS)).astype(np.float32)
-    regions = new_regions(shares, means, [covariances], GIVEN)
+    regions = new_regions(shares, means, [covariances], np.full((2, GIVEN), [[-99], [99]]))
     results = trace(regions, np.zeros(INPUTS, np.float32), rows, np.isin(range(INPUTS), unknown)).results
     slow = [
         [slow_expect(shares, means, covariances, row, unknown, j) for j in range(GIVEN, INPUTS)]
@@ -81,7 +81,7 @@ def test_views():
                 fit += (np.clip(now[FIT], -8, 8) - fit) / 32
             if new:
                 step, last = 1.2 * (now[FIT] - last / 2), now[FIT]
-                spread = min(spread + (min(abs(step - centre), abs(step), 4.5) ** 2 - 1 - spread) / 8, 3.2)
+                spread = min(spread + (min(abs(step - centre), abs(step), 3.5) ** 2 - 1 - spread) / 8, 3.2)
                 centre += (step - centre) / 8
             assert samples[row, :, tag] == pytest.approx([level, fit, spread], abs=1e-3)
     assert np.array_equal(peaks[0], np.abs(samples).max(axis=0))

@@ -62,8 +62,7 @@ def learn_concept(loop: Loop, present: Accepted, inputs: np.ndarray) -> Accepted
     wrong = (loop.evidence.suspects > 0) | (loop.history.bars > 1)
     concept = _moved(loop, present, inputs, wrong)
     fits = mean_of(look_back(loop, concept, inputs).results[:, FIT]) / concept.noise
-    slowest = loop.limits.limits[loop.limits.views["signal"] == FIT][-1]
-    if (np.abs(fits) > slowest).any() or np.mean(fits**2) > FADED**2:
+    if (np.abs(fits) > loop.limits.slowest(FIT)).any() or np.mean(fits**2) > FADED**2:
         concept = _moved(loop, concept, inputs, np.ones_like(wrong))
     results, limits = look_back(loop, concept, inputs).results, loop.limits
     steps = (results[1:, FIT] - limits.memory * results[:-1, FIT]) * limits.whitening

@@ -46,7 +46,6 @@ class Baseline(Struct, frozen=True):
     span_rows: int  # rows in the time that the healthy ones span
     budget_rows: float  # to one false alarm
     gap: int  # a longer step in time breaks the sequence
-    familiar: float  # conditions are new beyond this squared distance from every region
     options: Options
     chart: Chart
     notes: tuple[str, ...]

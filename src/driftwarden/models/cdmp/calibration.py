@@ -58,10 +58,12 @@ def calibrate(deviations: np.ndarray, fresh: np.ndarray, extent: Extent) -> Limi
     every = -(-n_rows // len(samples))
     plain, counts = np.nan_to_num(deviations[::every]).clip(-CLIP, CLIP), fresh.sum(axis=0).clip(1)
     heaviness, values = _heaviness(steps[::every]), _independent_values(plain[:, LEVEL], n_rows, counts)
-    unknown = {
-        signal: _unknown(own, SLOW_WAVES / n_rows * own.any(axis=0), (own**2).mean(axis=0) + 1e-9)
-        for signal, own in ((LEVEL, plain[:, LEVEL]), (FIT, plain[:, FIT]))
-    }
+    level, fit = (
+        _slow_part(own, SLOW_WAVES / n_rows * own.any(axis=0), (own**2).mean(axis=0) + 1e-9)
+        for own in plain.transpose(1, 0, 2)
+    )
+    # What the others explain of a tag that wanders will not hold for long.
+    unknown = {LEVEL: _unknown(*level), FIT: _unknown(fit[0], np.maximum(fit[1], np.sqrt(fit[1] * level[1])))}
     overfit = (1 + (min(n, GROUP) / np.median(values)) ** 2) ** 0.25  # many tags, and few values of them
     widest = _WIDEST * (1 - min(n_rows * extent.thinning / extent.budget_rows, 1) / 2)
 
@@ -84,8 +86,8 @@ def calibrate(deviations: np.ndarray, fresh: np.ndarray, extent: Extent) -> Limi
             limits[v] = np.minimum(limit, limits[v - 1]) if v and views["signal"][v - 1] == signal else limit
         if signal == FIT and rate < 1 / 8:
             views["joint"][v] = _joint_limit(series, limits[v])
-    level, fit = (limits[views["signal"] == signal] for signal in (LEVEL, FIT))
-    return Limits(views, limits, ((level / fit).max(axis=0) - 1).clip(0), memory, whitening)
+    ratios = limits[views["signal"] == LEVEL] / limits[views["signal"] == FIT]
+    return Limits(views, limits, (ratios.max(axis=0) - 1).clip(0), memory, whitening)
 
 
 def _views(span_rows: float) -> np.ndarray:
@@ -101,7 +103,7 @@ def _spread_limit(
 ) -> np.ndarray:
     roots = np.cbrt(1 + series)
     variance = np.maximum(roots.var(axis=0), white * _ROOT_VARIANCE)
-    unknown = _unknown(roots - roots.mean(axis=0), _ROOT_VARIANCE * white_slow, variance)
+    unknown = _unknown(*_slow_part(roots - roots.mean(axis=0), _ROOT_VARIANCE * white_slow, variance))
     root = roots.mean(axis=0).clip(1) + np.sqrt(reach**2 * variance + unseen * _UNSEEN**2 * unknown)
     return (root**3).clip(_LEAST_SPREAD**2) - 1
 
@@ -164,13 +166,18 @@ def _sigmas(trials: float) -> float:
     return -NormalDist().inv_cdf(1 / min(max(trials, 100), 1e15))
 
 
-def _unknown(series: np.ndarray, white_slow: np.ndarray, variance: np.ndarray) -> np.ndarray:
-    """The variance that the healthy rows cannot measure: its slow part, or white noise's if larger.
+def _slow_part(
+    series: np.ndarray, white_slow: np.ndarray, variance: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The variance in swings too slow to measure, at least white noise's, and its share beyond that.
 
-    If that is most of the variance then the series wanders, and they say little of its range. Among many
-    tags that wander some look steady by chance, so a share may rise towards the tags' median.
+    Among many tags that wander some look steady by chance, so a share may rise towards the tags' median.
     """
     slow = slow_variance(series) + series.mean(axis=0) ** 2
     share = ((slow - white_slow) / variance).clip(0, 1)
-    share = np.maximum(share, np.minimum(np.median(share), 3 * share))
-    return np.maximum(slow, white_slow) * (1 + np.minimum(100 * share**3, _WANDER))
+    return np.maximum(slow, white_slow), np.maximum(share, np.minimum(np.median(share), 3 * share))
+
+
+def _unknown(slow: np.ndarray, share: np.ndarray) -> np.ndarray:
+    """If most of its variance is slow then a series wanders, and the healthy rows say little of its range."""
+    return slow * (1 + np.minimum(100 * share**3, _WANDER))

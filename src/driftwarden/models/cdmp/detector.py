@@ -101,7 +101,7 @@ class CDMPDetector:
     @property
     def learned_regions(self) -> list[Learned]:
         """Those that were added for new conditions, each with its `.row`, `.time` and `.conditions`."""
-        return self.stored.stream.seasons.learned
+        return self.stored.stream.seasons.described(self.baseline)
 
     def forget_regions(self) -> int:
         """Takes back the learned regions, and says how many there were. The fitted ones stay."""

@@ -122,8 +122,10 @@ class DriftEpisode(Struct):
         tags = tuple(symptoms.tag(j, since) for j in wrong[:_MOST_TAGS])
         is_in_doubt = bars[wrong[0]] == 1 or any(tag.is_rival for tag in event.tags)
         # The slow views are still filling, and that is no growth.
-        slowest = [loop.scales.limits[loop.limits.views["signal"] == signal][-1] for signal in (LEVEL, FIT)]
-        settled = np.maximum((loop.evidence.sizes / slowest).max(axis=0), scores).clip(1)
+        sizes = np.maximum(loop.evidence.sizes, np.abs(loop.scales.signals[: FIT + 1]))
+        settled = np.maximum(
+            (sizes / [loop.limits.slowest(LEVEL), loop.limits.slowest(FIT)]).max(axis=0), scores
+        ).clip(1)
         bars[wrong], ways[wrong] = np.maximum(bars, GROWTH * settled)[wrong], 0
         ways[wrong[:_MOST_TAGS]] = [_WAYS[tag.direction] for tag in tags]
         if len(wrong) == 1 and is_in_doubt and (rival := symptoms.rival(wrong[0], since)):

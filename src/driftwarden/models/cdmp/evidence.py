@@ -20,7 +20,7 @@ SPREAD, SIGNALS = 2, 3
 STEP = SIGNALS  # weighed only through SPREAD
 _F = np.float32
 CLIP = _F(8)  # the most that a row counts, unless a limit is near that
-STEP_CLIP = _F(4.5)
+STEP_CLIP = _F(3.5)  # so that a spike and its echo are no spread
 _BEYOND = _F(1.6)  # in limits
 _RECENT = _F(1 / 8)  # the rate of a signal's plain size and centre
 FADED = _F(0.5)  # of a limit
@@ -41,6 +41,10 @@ class Limits(NamedTuple):
 
     def check(self) -> None:
         require(np.isin(self.views["signal"], range(SIGNALS)).all(), "a view is of no signal")
+
+    def slowest(self, signal: int) -> np.ndarray:
+        """Each symptom's lowest limit."""
+        return self.limits[self.views["signal"] == signal][-1]
 
 
 @stored()
@@ -78,6 +82,7 @@ class Scales(NamedTuple):
     paces: np.ndarray  # for the deviations and for SPREAD: 1, or 0 where the row has no news
     fresh: np.ndarray  # 1 for a new reading, which alone makes a step
     limits: np.ndarray  # of each view, as they apply to this row
+    lenient: np.ndarray  # whether a tag has a control
     sides: np.ndarray  # 1 if only rises count, -1 if only falls do, and otherwise 0
 
 
@@ -88,6 +93,7 @@ def new_scales(limits: Limits) -> Scales:
         paces=np.zeros((2, n), _F),
         fresh=np.zeros(n, _F),
         limits=limits.limits.copy(),
+        lenient=np.zeros(n, np.bool_),
         sides=np.zeros(n, _F),
     )
 
@@ -105,9 +111,11 @@ def set_limits(
 
 @kernel(_nrt=False, forceinline=True)
 def discount(limits: Limits, scales: Scales, results: np.ndarray) -> None:
-    """FIT tends to LEVEL as other inputs go unknown, and so must its limits."""
+    """FIT tends to LEVEL as other inputs go unknown, and so must its limits. Its steps are then others."""
     for j in range(len(limits.reliance)):
         scales.signals[FIT, j] /= _F(1) + results[LOST, j] * limits.reliance[j]
+    for j in range(len(limits.reliance)):
+        scales.fresh[j] *= _F(results[LOST, j] < _F(0.01))
 
 
 @kernel(_nrt=False, forceinline=True)
@@ -186,9 +194,16 @@ def _advance(
 
 @kernel(_nrt=False, forceinline=True)
 def follow_suspects(limits: Limits, evidence: Evidence, scales: Scales) -> None:
-    """Lets go of those that have returned, gives the others their full score, and takes at most one more."""
+    """Lets go of those that have returned, gives the others their full score, and takes at most one more.
+
+    A deviation that a control lets pass spoils the others' FIT all the same.
+    """
     worst, largest = -1, _F(1)
     for j in range(len(evidence.scores)):
+        for v in range(len(limits.views) if scales.lenient[j] else 0):
+            signal, size = limits.views[v].signal, abs(evidence.averages[v, j]) / limits.limits[v, j]
+            if signal != SPREAD:
+                evidence.shares[signal, j] = max(evidence.shares[signal, j], size)
         share = max(evidence.shares[LEVEL, j], evidence.shares[FIT, j])
         if evidence.suspects[j]:
             evidence.suspects[j] = share >= FADED
@@ -204,10 +219,10 @@ def _follow_recent_rows(limits: Limits, evidence: Evidence, scales: Scales, j: i
     """The slow views are forgotten when a quicker one shows that the deviation is gone."""
     views, averages = limits.views, evidence.averages
     for quick in range(len(views) - 1):
-        signal, limit = views[quick].signal, scales.limits[quick, j]
+        signal, limit = views[quick].signal, min(scales.limits[quick, j], limits.limits[quick, j])
         if signal == SPREAD:
             break
-        if views[quick + 1].signal != signal and evidence.shares[signal, j] > 1:
+        if views[quick + 1].signal != signal and evidence.scores[j] > 1:
             clipped = evidence.sizes[signal, j] / max(CLIP, _BEYOND * limit)  # what the views have left out
             evidence.scores[j] = max(evidence.scores[j], clipped * evidence.shares[signal, j])
         gone = False
@@ -227,7 +242,7 @@ def _suspect(limits: Limits, evidence: Evidence, scales: Scales, worst: int) -> 
     if evidence.shares[FIT, worst] > FADED:
         fit = level = 0
         for v in range(len(views)):
-            if views[v].signal == FIT and abs(averages[v, worst]) > FADED * scales.limits[v, worst]:
+            if views[v].signal == FIT and abs(averages[v, worst]) > FADED * limits.limits[v, worst]:
                 fit = v
         for v in range(len(views)):
             if views[v].signal == LEVEL and views[v].rate == views[fit].rate:

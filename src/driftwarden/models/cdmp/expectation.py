@@ -5,9 +5,12 @@ conditions alone imply, and its FIT from what all other inputs imply. For each s
 weighed by how well they hold the other inputs, so a faulty tag cannot choose the region that excuses it.
 Their distributions are then mixed into a normal score: a state that is rare scores 2 or 3, and cannot set
 the limits. Far from a region, its deviations count for less, as under Student's t.
+
+A condition beyond its healthy range is held at the edge while the regions are weighed, and each follows it
+from there along its own slopes. So a curve in the load that was learned in January still holds in July.
 """
 
-from typing import Annotated, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
@@ -20,6 +23,8 @@ TAILS = 8.0  # degrees of freedom
 _NEGLIGIBLE = 9.0  # a region whose log weight is this far behind has no say
 _LOGISTIC = 1.7  # makes the logistic distribution nearly the normal one
 _F = np.float32
+_DOUBT = _F(0.1)  # more variance for each squared deviation by which the conditions are new
+_NOTICEABLY = 1.1  # more variance than with all inputs known
 
 
 @stored()
@@ -32,6 +37,7 @@ class Regions(NamedTuple):
     given: Annotated[np.ndarray, Array(_F, "shares", "c", "c")]  # the precision of the given inputs alone
     slopes: Annotated[np.ndarray, Array(_F, "shares", "c", "symptoms")]  # of the symptoms on those
     scatter: Annotated[np.ndarray, Array(_F, "shares", "symptoms")]  # the standard deviation that is left
+    bounds: Annotated[np.ndarray, Array(_F, 2, "c")]  # of the given inputs: beyond them conditions are new
 
     def check(self) -> None:
         (count, given, symptoms), (groups, size) = self.slopes.shape, self.precisions.shape[1:3]
@@ -39,15 +45,16 @@ class Regions(NamedTuple):
         require(whole and groups * (size - given) >= symptoms, "the regions do not fit their inputs")
 
 
-def group_inputs(given: int, symptoms: int, slots: int = 0) -> list[np.ndarray]:
-    slots = slots or group_shape(max(symptoms, 1))[1]
-    starts = range(0, max(symptoms, 1), slots)
-    return [np.r_[:given, given + start : given + min(start + slots, symptoms)] for start in starts]
+def group_inputs(given: int, symptoms: int) -> list[np.ndarray]:
+    groups, slots = group_shape(max(symptoms, 1))
+    return [np.r_[:given, given + g * slots : given + min((g + 1) * slots, symptoms)] for g in range(groups)]
 
 
-def new_regions(shares: np.ndarray, means: np.ndarray, covariances: list[np.ndarray], given: int) -> Regions:
+def new_regions(
+    shares: np.ndarray, means: np.ndarray, covariances: list[np.ndarray], bounds: np.ndarray
+) -> Regions:
     """`covariances` has regions x inputs x inputs for each of the `group_inputs`."""
-    size = covariances[0].shape[-1]
+    size, given = covariances[0].shape[-1], bounds.shape[1]
     precisions = np.zeros((len(shares), len(covariances), size, size), _F)
     alone, slopes, variances = np.linalg.inv(covariances[0][:, :given, :given]), [], []
     for group, own in enumerate(covariances):
@@ -57,12 +64,8 @@ def new_regions(shares: np.ndarray, means: np.ndarray, covariances: list[np.ndar
         variances.append(np.diagonal(own, 0, 1, 2)[:, given:] - (cross * slopes[-1]).sum(axis=1))
     heights = -sum(np.linalg.slogdet(own)[1] for own in covariances) / 2
     scatter = np.sqrt(np.concatenate(variances, axis=1))
-    parts = shares, means, precisions, heights, alone, np.concatenate(slopes, axis=2), scatter
+    parts = shares, means, precisions, heights, alone, np.concatenate(slopes, axis=2), scatter, bounds
     return Regions(*(np.ascontiguousarray(part, _F) for part in parts))
-
-
-def joined(parts: list[Regions]) -> Regions:
-    return parts[0] if len(parts) == 1 else Regions(*map(np.concatenate, zip(*parts, strict=True)))
 
 
 class Expectation(NamedTuple):
@@ -71,6 +74,8 @@ class Expectation(NamedTuple):
     turns: np.ndarray  # as in `Layout`
     inputs: np.ndarray  # to be filled in, with `unknown`
     unknown: np.ndarray  # the inputs that say nothing of the others
+    excess: np.ndarray  # and with `measure_excess`
+    doubt: np.ndarray  # one squared distance, of the excess from any that is known
     swept_for: np.ndarray
     swept: np.ndarray  # the precisions without the unknown inputs
     offsets: np.ndarray  # regions x inputs: from the means
@@ -95,6 +100,8 @@ def new_expectation(regions: Regions, turns: np.ndarray) -> Expectation:
         turns=turns,
         inputs=np.zeros(inputs, _F),
         unknown=np.zeros(inputs, np.uint8),
+        excess=np.zeros(inputs - symptoms, _F),
+        doubt=np.zeros(1, _F),
         swept_for=np.full(inputs, 2, np.uint8),
         swept=np.empty_like(regions.precisions),
         offsets=np.zeros((count, inputs), _F),
@@ -106,6 +113,25 @@ def new_expectation(regions: Regions, turns: np.ndarray) -> Expectation:
         sums=np.zeros(symptoms, SUM),
         results=np.zeros((RESULTS, symptoms), _F),
     )
+
+
+@kernel(forceinline=True)
+def widening(doubt: Any) -> Any:
+    """Of the deviations' units, for one doubt or an array of them."""
+    return np.sqrt(_F(1) + _DOUBT * doubt)
+
+
+@kernel(_nrt=False, forceinline=True)
+def measure_excess(regions: Regions, room: Expectation) -> None:
+    """How far each condition is beyond its healthy range."""
+    room.doubt[0] = 0
+    for a in range(len(room.excess)):
+        value = room.inputs[a]
+        excess = (
+            _F(0) if room.unknown[a] else value - min(max(value, regions.bounds[0, a]), regions.bounds[1, a])
+        )
+        room.excess[a] = excess
+        room.doubt[0] += excess * excess
 
 
 @kernel(_nrt=False, forceinline=True)
@@ -173,6 +199,11 @@ def _measure(regions: Regions, room: Expectation, precisions: np.ndarray, k: int
     for i in range(inputs):
         offset, turn = room.inputs[i] - regions.means[k, i], room.turns[i]
         offsets[i] = offset - turn * np.rint(offset / turn) if turn else offset
+    for a in range(given):
+        if room.excess[a]:
+            offsets[a] -= room.excess[a]
+            for j in range(inputs - given):
+                offsets[given + j] -= room.excess[a] * regions.slopes[k, a, j]
     distance = _F(0)
     for a in range(given):
         known[a] = _F(0) if room.unknown[a] else offsets[a]
@@ -211,7 +242,8 @@ def _apply(regions: Regions, room: Expectation, k: int, known: int, out: np.ndar
     given, standing = regions.given.shape[1], room.standings[k]
     offsets, pulls, diagonals = room.offsets[k, given:], room.pulls[k, given:], room.diagonals[k, given:]
     means, unknown, levels = regions.means[k, given:], room.unknown[given:], out[LEVEL]
-    doubt = np.sqrt(max((_F(TAILS) + standing.novelty) / _F(TAILS + given), _F(1)))
+    wider = widening(room.doubt[0])
+    doubt = np.sqrt(max((_F(TAILS) + standing.novelty) / _F(TAILS + given), _F(1))) * wider
     for j in range(len(levels)):
         levels[j] = offsets[j]
     for a in range(given):
@@ -228,7 +260,7 @@ def _apply(regions: Regions, room: Expectation, k: int, known: int, out: np.ndar
     for j in range(len(levels)):
         fits[j] = pulls[j] / diagonals[j]
     for j in range(len(levels)):
-        units[j] = np.sqrt(max((far - fits[j] * pulls[j]) / usual, _F(1)) / diagonals[j])
+        units[j] = wider * np.sqrt(max((far - fits[j] * pulls[j]) / usual, _F(1)) / diagonals[j])
     for j in range(len(levels)):
         expected[j], lost[j] = inputs[j] - fits[j], 0
     size = regions.precisions.shape[2] - given
@@ -237,10 +269,16 @@ def _apply(regions: Regions, room: Expectation, k: int, known: int, out: np.ndar
     ):
         variance, slot = diagonals[j] if unknown[j] else 1 / diagonals[j], given + j % size
         least = 1 / regions.precisions[k, j // size, slot, slot]
-        lost[j] = np.sqrt(min(max(variance - least, 0) / max(scatter[j] ** 2, variance), 1))
+        if variance > _NOTICEABLY * least:
+            lost[j] = np.sqrt((variance - least) / max(scatter[j] ** 2, variance))
         if unknown[j]:
-            fits[j], expected[j] = offsets[j] + pulls[j], means[j] - pulls[j]
-            units[j] = np.sqrt(variance * max(far / usual, _F(1)))
+            fits[j] = offsets[j] + pulls[j]
+            expected[j] = inputs[j] - fits[j]
+            if np.isnan(inputs[j]):
+                expected[j] = means[j] - pulls[j]
+                for a in range(given):
+                    expected[j] += room.excess[a] * regions.slopes[k, a, j]
+            units[j] = wider * np.sqrt(variance * max(far / usual, _F(1)))
     for j in range(len(levels)):
         fits[j] /= units[j]
 

@@ -72,7 +72,6 @@ def fit_baseline(rows: np.ndarray, times: np.ndarray, tags: tuple[Name, ...], op
         span_rows=round(len(rows) * extent.thinning),
         budget_rows=float(extent.budget_rows),
         gap=gap,
-        familiar=float(np.quantile(np.concatenate([own.novelty for own in traced]), 0.99)),
         options=options,
         chart=_chart(clean[mapped], trace(regions, layout.turns, inputs[mapped]).regions),
         notes=(*_budget_notes(options, len(rows), span), *_tag_notes(layout, tags)),

@@ -12,10 +12,11 @@ from driftwarden.models.cdmp.controls import TagControl
 from driftwarden.models.cdmp.episode import GROWTH, REVIEW_EVERY
 from driftwarden.models.cdmp.events import Detection, DriftEvent
 from driftwarden.models.cdmp.evidence import new_scales
-from driftwarden.models.cdmp.expectation import joined, new_expectation
+from driftwarden.models.cdmp.expectation import new_expectation
 from driftwarden.models.cdmp.fitting import rows_needed
 from driftwarden.models.cdmp.history import LONG_AGO
 from driftwarden.models.cdmp.rounding import coarser_grains
+from driftwarden.models.cdmp.seasons import Seasons
 from driftwarden.models.cdmp.stream import DetectorState
 from driftwarden.models.cdmp.symptoms import Symptoms
 from driftwarden.models.cdmp.watch import (
@@ -98,10 +99,9 @@ class Monitor:
         return [self._episode.resume(self._loop, event)]
 
     def forget_regions(self) -> int:
-        self._course["novel_rows"] = 0
-        forgotten = self._stream.seasons.forget()
-        self._bind()
-        return len(forgotten)
+        seasons = self._stream.seasons
+        self._use(seasons.only(np.arange(0)))
+        return len(seasons.learned)
 
     def is_blind(self) -> bool:
         """Whether a tag that shows the open episode has no value."""
@@ -117,7 +117,7 @@ class Monitor:
             return [episode.close(loop, "returned")]
         elif why == LEFT:
             inputs = self._history.recent(row - max(self._course["outside"] + 2, 4))
-            if not (self._changed_concept(inputs) or self._changed_rounding(inputs)):
+            if not (self._changed_concept(inputs) or self._changed_rounding()):
                 return [episode.open(loop, self._symptoms())]
         elif self._stream.accepting:
             return self.accept() if why == DUE else []
@@ -145,10 +145,11 @@ class Monitor:
         return Symptoms(self._loop, self._concept, self._names)
 
     def _learn_region(self) -> None:
-        seasons, row = self._stream.seasons, self._history.row - 1
-        self._course["novel_rows"] = 0
-        seasons.drop_starved(row)
-        seasons.learn(self._baseline, row, self._history.time_of(row))
+        row = self._history.row - 1
+        self._use(self._stream.seasons.with_gathered(self._baseline, row, self._history.time_of(row)))
+
+    def _use(self, seasons: Seasons) -> None:
+        self._stream.seasons, self._course["novel_rows"] = seasons, 0
         self._bind()
 
     def _best_concept(self, inputs: np.ndarray) -> int | None:
@@ -168,8 +169,8 @@ class Monitor:
             self._enter(best)
         return changed
 
-    def _changed_rounding(self, inputs: np.ndarray) -> bool:
-        grains = coarser_grains(self._loop, inputs)
+    def _changed_rounding(self) -> bool:
+        grains = coarser_grains(self._loop)
         if grains.any():
             np.maximum(self._stream.grains, grains, out=self._stream.grains)
             self._start_afresh()
@@ -192,8 +193,7 @@ class Monitor:
 
     def _bind(self) -> None:
         baseline, stream, concept = self._baseline, self._stream, self._concept
-        layout, seasons, scales = baseline.layout, stream.seasons, new_scales(baseline.limits)
-        regions = joined([baseline.regions, *(learned.region for learned in seasons.learned)])
+        layout, scales = baseline.layout, new_scales(baseline.limits)
         ease, smallest, lows, highs = (
             np.full(len(self._names), value, np.float32) for value in (1, 0, -np.inf, np.inf)
         )
@@ -202,26 +202,23 @@ class Monitor:
                 ease[j], smallest[j] = 1 / control.sensitivity, control.smallest_change / tag["scale"]
                 scales.sides[j] = {"both": 0, "up": 1, "down": -1}[control.direction]
                 scales.limits[:, j] *= ease[j]
+                scales.lenient[j] = True
                 for bounds, bound in ((lows, control.low), (highs, control.high)):
                     if bound is not None:
                         bounds[j] = (bound - tag["centre"]) / tag["scale"]
         self._loop = Loop(
             layout=layout,
-            regions=regions,
-            fitted=len(baseline.regions.shares),
+            regions=baseline.regions,
             limits=baseline.limits,
             gap=baseline.gap,
             longest_calm=longest_calm(baseline.budget_rows),
-            familiar=baseline.familiar,
             intake=stream.intake,
             evidence=stream.evidence,
             history=stream.history,
             grains=stream.grains,
-            gathered=seasons.gathered,
-            stride=seasons.stride,
-            visits=seasons.visits,
+            seasons=stream.seasons,
             tuning=Tuning(concept.offsets, concept.gains, concept.noise, ease, smallest, lows, highs),
-            room=new_expectation(regions, layout.turns),
+            room=new_expectation(baseline.regions, layout.turns),
             scales=scales,
             row=np.zeros(len(layout.tags)),
         )

@@ -20,6 +20,7 @@ _WORTH = 0.02  # the gain in log density, for each symptom, that more regions mu
 _PRIOR_ROWS = 5  # of the regions' common covariance, in each one's own
 _COMMON = 0.25  # the same, as a share, for a region seen in one stretch only: one idle summer is too neat
 _WHOLE = 0.02  # the share of one further region that spans all the others, and serves beyond them
+_EDGE = 0.002  # of the rows lie beyond each bound of a condition
 _SHRINKAGES = (1.0, 0.3, 0.1, 0.03, 0.01, 0.003, 0.0)  # tried in turn
 
 
@@ -45,6 +46,7 @@ class Moments(NamedTuple):
 class Partition(NamedTuple):
     space: Space
     moments: Moments
+    bounds: np.ndarray  # as in `Regions`
 
     def regions(self, held_out: int | None = None) -> Regions:
         moments = self.moments if held_out is None else self.moments.without(held_out)
@@ -52,7 +54,7 @@ class Partition(NamedTuple):
         if len(shares) > 1:
             visits = moments.products[0][:, :, -1, -1] + 1e-9
             doubt = _COMMON * ((visits / visits.sum(axis=0)) ** 2).sum(axis=0)[:, None, None]
-            covariances = [own + doubt * (np.tensordot(shares, own, 1) - own) for own in covariances]
+            covariances = [own + doubt * _common(own, shares, self.space.given) for own in covariances]
             middle = shares @ means
             apart = wrapped(means - middle, self.space.turns)
             for group, inputs in enumerate(group_inputs(self.space.given, means.shape[1] - self.space.given)):
@@ -61,7 +63,7 @@ class Partition(NamedTuple):
                 whole = np.tensordot(shares, covariances[group], 1) + between
                 covariances[group] = np.r_[whole[None], covariances[group]]
             shares, means = np.r_[_WHOLE, shares], np.r_[middle[None], means]
-        return new_regions(shares, means, covariances, self.space.given)
+        return new_regions(shares, means, covariances, self.bounds)
 
 
 def partition(inputs: np.ndarray, space: Space, fuzzy: bool) -> Partition:
@@ -69,22 +71,26 @@ def partition(inputs: np.ndarray, space: Space, fuzzy: bool) -> Partition:
     chosen = np.arange(0, len(inputs), -(-len(inputs) // _SAMPLE))
     rows, symptoms = inputs[chosen], inputs.shape[1] - space.given
     edges = np.searchsorted(chosen, stretch_edges(len(inputs)))
+    bounds = np.quantile(rows[:, : space.given], [_EDGE, 1 - _EDGE], axis=0)
+    bounds[:, space.turns[: space.given] > 0] = [[-np.inf], [np.inf]]
     single = _grown(rows, np.ones((len(rows), 1), np.float32), space, edges, 1)
-    best, best_fit = Partition(space, single), -np.inf
+    best, best_fit = Partition(space, single, bounds), -np.inf
     for shrinkage in _SHRINKAGES:
-        candidate = Partition(space._replace(shrinkage=shrinkage), single)
+        candidate = best._replace(space=space._replace(shrinkage=shrinkage))
         if (fit := _held_out_fit(candidate, rows, edges)) < best_fit:
             break
         best, best_fit = candidate, fit
 
-    space, plain = best.space, rows[:, space.turns == 0]
+    space, is_angle = best.space, space.turns > 0
+    angles = 2 * np.pi * rows[:, is_angle] / space.turns[is_angle]
+    plain = np.c_[rows[:, ~is_angle], np.sin(angles), np.cos(angles)].astype(np.float32)
     most = min(MOST_REGIONS, len(inputs) // (_ROWS_PER_INPUT * len(group_inputs(space.given, symptoms)[0])))
-    centres = _centres(plain, most, fuzzy) if most > 1 and plain.size else plain[:0]
+    centres = _centres(plain, most, fuzzy) if most > 1 else plain[:0]
     count, misses = 2, 0
     while count <= len(centres) and misses < 2:
         nearest = ((centres[:count] ** 2).sum(axis=1) - 2 * plain @ centres[:count].T).argmin(axis=1)
-        candidate = Partition(
-            space, _grown(rows, np.eye(count, dtype=np.float32)[nearest], space, edges, _ROUNDS)
+        candidate = best._replace(
+            moments=_grown(rows, np.eye(count, dtype=np.float32)[nearest], space, edges, _ROUNDS)
         )
         fit, count, misses = _held_out_fit(candidate, rows, edges), 2 * count, misses + 1
         if fit > best_fit + _WORTH * symptoms:
@@ -111,7 +117,7 @@ def _centres(rows: np.ndarray, count: int, fuzzy: bool) -> np.ndarray:
 def _grown(rows: np.ndarray, members: np.ndarray, space: Space, edges: np.ndarray, rounds: int) -> Moments:
     """`members` is rows x regions: how much each row belongs to each."""
     members = members[:, members.any(axis=0)]
-    origins = members.T @ rows / members.sum(axis=0)[:, None]
+    origins = rows[members.argmax(axis=0)]
     for _ in range(rounds):
         shares, origins, covariances = _gaussians(
             space, _moments(rows, members, origins, space, edges[[0, -1]])
@@ -148,13 +154,23 @@ def _gaussians(space: Space, moments: Moments) -> tuple[np.ndarray, np.ndarray, 
         counts = total[:, -1, -1] + 1e-6
         shifts = total[:, -1, :-1] / counts[:, None]
         squares = total[:, :-1, :-1] - counts[:, None, None] * shifts[:, :, None] * shifts[:, None]
-        own = (squares + _PRIOR_ROWS * squares.sum(axis=0) / counts.sum()) / (counts + _PRIOR_ROWS)[
-            :, None, None
-        ]
+        own = squares / counts.clip(1)[:, None, None]
         own *= 1 - space.shrinkage * (1 - np.eye(len(inputs)))
-        covariances.append(own + np.diag(space.noise[inputs]))
+        own += np.diag(space.noise[inputs])
+        prior = _common(own, counts / counts.sum(), space.given)
+        given = np.arange(space.given)
+        prior[given, given] = counts @ own[:, given, given] / counts.sum()
+        covariances.append(own + prior * (_PRIOR_ROWS / (counts + _PRIOR_ROWS))[:, None, None])
         means[:, inputs] = moments.origins[:, inputs] + shifts
     return counts / counts.sum(), means, covariances
+
+
+def _common(covariances: np.ndarray, shares: np.ndarray, given: int) -> np.ndarray:
+    """The scatter that the conditions leave in a usual region. It has no slopes, as a stop has none."""
+    common, cross = np.zeros(covariances.shape[1:]), covariances[:, :given, given:]
+    explained = cross.transpose(0, 2, 1) @ np.linalg.solve(covariances[:, :given, :given], cross)
+    common[given:, given:] = np.tensordot(shares, covariances[:, given:, given:] - explained, 1)
+    return common
 
 
 def _distances(

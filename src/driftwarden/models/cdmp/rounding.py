@@ -8,11 +8,13 @@ from driftwarden.models.cdmp.watch import Loop
 _GRAINS = np.array([10.0**power * step for power in range(-9, 7) for step in (1, 2, 5)])[:, None, None]
 
 
-def coarser_grains(loop: Loop, inputs: np.ndarray) -> np.ndarray:
-    """For each tag, the grid on which these rows lie, if it is new and coarse enough to matter. Otherwise 0.
+def coarser_grains(loop: Loop) -> np.ndarray:
+    """For each tag, the grid on which its last rows lie, if that is new and coarse enough to matter, or 0."""
+    return np.max([_grains(loop, loop.history.recent(loop.history.row - rows)) for rows in (4, 8, 16, 32)], 0)
 
-    A value that stands on a round number may be a real step. So a grid counts only if some tag moves on it.
-    """
+
+def _grains(loop: Loop, inputs: np.ndarray) -> np.ndarray:
+    """A value that stands on a round number may be a real step, so some tag must move on a grid."""
     layout = loop.layout
     scales, levels = layout.tags["scale"], inputs[:, len(layout.averages) :]
     values = layout.tags["centre"] + scales * levels
@@ -22,7 +24,7 @@ def coarser_grains(loop: Loop, inputs: np.ndarray) -> np.ndarray:
     on_grid = (
         on_grid.all(axis=1) & np.isfinite(values).any(axis=0) & (grains >= 4 * layout.sources["quantum"])
     )
-    moves = (np.abs(np.diff(levels, axis=0)) > 0).sum(axis=0) >= 2
+    moves = np.fmax.reduce(levels) > np.fmin.reduce(levels)
     believed = (on_grid & moves & (grains <= 2 * scales)).any(axis=1)
     found = (grains * (on_grid & believed[:, None])).max(axis=0)
     noise = scales * np.r_[np.full(layout.conditions, 0.2), loop.room.results[UNIT + FIT]]

@@ -1,109 +1,141 @@
 """Regions for conditions that the healthy rows did not hold, learned as they come.
 
-Only rows outside episodes count. They become a region only if the fitted regions alone, with their doubt so
-far from home, would pass them too. So wear cannot creep in from one learned region to the next.
+A learned region says by how much the fitted regions miss there, and how widely. Only rows outside episodes
+count, and only if the fitted regions alone, with their doubt so far from home, would pass them too. So wear
+cannot creep in from one learned region to the next.
 """
 
-from typing import Annotated
+from typing import Annotated, NamedTuple
 
 import numpy as np
-from msgspec import Struct
 
 from driftwarden.models.cdmp.baseline import Baseline
-from driftwarden.models.cdmp.expectation import EXPECTED, FIT, LEVEL, Regions, group_inputs, new_regions
-from driftwarden.models.cdmp.fitting import space_of
-from driftwarden.models.cdmp.partition import STRETCHES, wrapped
-from driftwarden.models.cdmp.tracing import trace
-from driftwarden.models.healthy import filled
+from driftwarden.models.cdmp.expectation import EXPECTED, FIT, LEVEL, UNIT, Expectation, widening
+from driftwarden.models.cdmp.history import NO_TIME
+from driftwarden.models.cdmp.partition import STRETCHES
+from driftwarden.models.cdmp.tracing import mean_of, trace
+from driftwarden.models.jit import kernel
 from driftwarden.schemas.stored import Array, require, stored
 
-MOST_LEARNED = 16
+NEW = 3.0  # conditions are new beyond this doubt: a deviation in one of them and in its two averages
+_MOST_LEARNED = 16
 _ROWS = 256  # kept for a region
 _EPSILON = 0.01  # eq. 16
 
+LEARNED = np.dtype([("row", "i8"), ("time", "i8"), ("visited", "i8"), ("share", "f8")])
 
-@stored()
-class Learned(Struct, frozen=True):
-    region: Regions
+
+class Learned(NamedTuple):
     row: int  # at which it was learned
     time: int | None
-    conditions: dict[str, float]  # at its centre, in the plant's units
+    conditions: dict[str, float]  # those that are new there, in the plant's units
 
 
 @stored()
-class Seasons(Struct):
-    gathered: Annotated[np.ndarray, Array(np.float32, None, None)]
-    stride: int
-    visits: Annotated[np.ndarray, Array(np.int64, "learned")]  # the last row that each held
-    learned: list[Learned] = []
+class Seasons(NamedTuple):
+    gathered: Annotated[np.ndarray, Array(np.float32, None, None)]  # inputs, towards a new region
+    stride: int  # of the rows in new conditions, one in so many is gathered
+    learned: Annotated[np.ndarray, Array(LEARNED, None)]
+    excess: Annotated[np.ndarray, Array(np.float32, "learned", None)]  # of each one's conditions
+    offsets: Annotated[np.ndarray, Array(np.float32, "learned", "symptoms")]
+    noise: Annotated[np.ndarray, Array(np.float32, "learned", "symptoms")]
 
     def check(self) -> None:
-        require(
-            self.stride > 0 and all(len(own.region.shares) == 1 for own in self.learned),
-            "a region is damaged",
-        )
+        whole = self.gathered.shape[1] == self.excess.shape[1] + self.offsets.shape[1]
+        require(whole and self.stride > 0, "the learned regions do not fit their inputs")
 
-    def learn(self, baseline: Baseline, row: int, time: int | None) -> Learned | None:
-        """From the gathered rows, unless they are not sound."""
-        layout, limits = baseline.layout, baseline.limits
-        results = trace(baseline.regions, layout.turns, self.gathered).results
+    def with_gathered(self, baseline: Baseline, row: int, time: int | None) -> "Seasons":
+        """Without the regions that have starved, and with one for the gathered rows if they are sound."""
+        starvation = (row - self.learned["visited"]) / (self.stride * len(self.gathered))
+        starvation *= np.log1p(-self.learned["share"]) / np.log(_EPSILON)  # a step lasts as long as gathering
+        kept = self.only(np.sort(starvation.argsort()[: min((starvation < 1).sum(), _MOST_LEARNED - 1)]))
+
+        regions, limits, given = baseline.regions, baseline.limits, baseline.layout.given
+        results = trace(regions, baseline.layout.turns, self.gathered).results
         for signal in (LEVEL, FIT):
-            slowest = limits.limits[limits.views["signal"] == signal][-1]
-            if (np.abs(np.nan_to_num(results[:, signal]).mean(axis=0)) > slowest / 2).any():
-                return None
-        if (np.isfinite(self.gathered).mean(axis=0)[: layout.given] < 0.5).any():
-            return None
-        region = _region(
-            baseline, self.gathered, self.stride * len(self.gathered) / (baseline.span_rows + row)
+            if (np.abs(mean_of(results[:, signal])) > limits.slowest(signal) / 2).any():
+                return kept
+        conditions = self.gathered[:, :given]
+        excess = np.nan_to_num(conditions - conditions.clip(*regions.bounds))
+        units = results[:, UNIT + FIT] / widening((excess**2).sum(axis=1, keepdims=True))
+        errors = self.gathered[:, given:] - results[:, EXPECTED]
+        weights = np.where(np.isnan(errors), np.nan, units**-2)
+        offsets = mean_of(weights * errors) / (mean_of(weights) + 1e-12)
+        noise = np.sqrt(mean_of(((errors - offsets) / units) ** 2)).clip(1)
+        share = min(self.stride * len(self.gathered) / (baseline.span_rows + row), 0.5)
+        return kept._replace(
+            learned=np.r_[
+                kept.learned, np.array([(row, NO_TIME if time is None else time, row, share)], LEARNED)
+            ].view(LEARNED),
+            excess=np.vstack([kept.excess, excess.mean(axis=0)], dtype=np.float32),
+            offsets=np.vstack([kept.offsets, offsets], dtype=np.float32),
+            noise=np.vstack([kept.noise, noise], dtype=np.float32),
         )
-        tags = layout.tags[: layout.conditions]
-        centre = tags["centre"] + tags["scale"] * region.means[0, len(layout.averages) : layout.given]
-        names = (str(baseline.tags[column]) for column in layout.sources["column"])
-        new = Learned(region, row, time, dict(zip(names, centre.tolist(), strict=False)))
-        self._keep(self._starvation(row).argsort(kind="stable")[: MOST_LEARNED - 1])
-        self.learned, self.visits = [*self.learned, new], np.r_[self.visits, row]
-        return new
 
-    def drop_starved(self, row: int) -> list[Learned]:
-        return self._keep(np.flatnonzero(self._starvation(row) < 1))
-
-    def forget(self) -> list[Learned]:
-        return self._keep(np.arange(0))
-
-    def _starvation(self, row: int) -> np.ndarray:
-        """1 is where (1 - share) ** steps falls to epsilon. A step is as long as learning a region takes."""
-        shares = np.array([min(own.region.shares[0], 0.5) for own in self.learned])
-        return (row - self.visits) / (self.stride * len(self.gathered)) * np.log1p(-shares) / np.log(_EPSILON)
-
-    def _keep(self, places: np.ndarray) -> list[Learned]:
-        dropped = [own for place, own in enumerate(self.learned) if place not in places]
-        self.learned, self.visits = (
-            [self.learned[place] for place in sorted(places)],
-            self.visits[np.sort(places)],
+    def only(self, places: np.ndarray) -> "Seasons":
+        return self._replace(
+            learned=self.learned[places],
+            excess=self.excess[places],
+            offsets=self.offsets[places],
+            noise=self.noise[places],
         )
-        return dropped
+
+    def described(self, baseline: Baseline) -> list[Learned]:
+        layout, first = baseline.layout, len(baseline.layout.averages)
+        tags, names = (
+            layout.tags[: layout.conditions],
+            [str(baseline.tags[c]) for c in layout.sources["column"]],
+        )
+        found = []
+        for (row, time, _, _), excess in zip(self.learned.tolist(), self.excess[:, first:], strict=True):
+            values = tags["centre"] + tags["scale"] * (
+                np.where(excess < 0, *baseline.regions.bounds[:, first:]) + excess
+            )
+            new = np.flatnonzero(np.abs(excess) >= np.abs(excess).max() / 3)
+            found.append(
+                Learned(row, None if time == NO_TIME else time, {names[t]: float(values[t]) for t in new})
+            )
+        return found
 
 
 def new_seasons(baseline: Baseline) -> Seasons:
     """A region is learned from about as long a time as a held-out stretch."""
-    gathered = np.zeros((_ROWS * bool(baseline.layout.conditions), len(baseline.layout.tag_of)), np.float32)
-    return Seasons(gathered, max(round(baseline.span_rows / STRETCHES / _ROWS), 1), np.zeros(0, np.int64))
+    given, inputs = baseline.layout.given, len(baseline.layout.tag_of)
+    return Seasons(
+        gathered=np.zeros((_ROWS * bool(given), inputs), np.float32),
+        stride=max(round(baseline.span_rows / STRETCHES / _ROWS), 1),
+        learned=np.zeros(0, LEARNED),
+        excess=np.zeros((0, given), np.float32),
+        offsets=np.zeros((0, inputs - given), np.float32),
+        noise=np.zeros((0, inputs - given), np.float32),
+    )
 
 
-def _region(baseline: Baseline, inputs: np.ndarray, share: float) -> Regions:
-    """So short a time shows too little of the scatter, so the fitted regions' is added to its own."""
-    fitted, space = baseline.regions, space_of(baseline.layout)
-    unseen = np.isnan(inputs).all(axis=0)
-    expected = trace(fitted, space.turns, inputs).results[:, EXPECTED]
-    rows = filled(inputs.astype(float))
-    rows[:, unseen] = expected[:, unseen[space.given :]]
-    mean = rows[0] + wrapped(rows - rows[0], space.turns).mean(axis=0)
-    offsets, covariances = wrapped(rows - mean, space.turns), []
-    slots = fitted.precisions.shape[2] - space.given
-    for group, own in enumerate(group_inputs(space.given, len(mean) - space.given, slots)):
-        covariance = offsets[:, own].T @ offsets[:, own] / len(rows) + np.diag(space.noise[own])
-        symptoms = slice(space.given, len(own))
-        scatter = np.linalg.inv(fitted.precisions[:, group, symptoms, symptoms].astype(float))
-        covariance[symptoms, symptoms] += np.average(scatter, 0, fitted.shares)
-        covariances.append(covariance[None])
-    return new_regions(np.array([share]), mean[None], covariances, space.given)
+@kernel(_nrt=False)
+def nearest_learned(seasons: Seasons, room: Expectation) -> int:
+    """The learned region that is nearer than the fitted ones, or -1. The doubt is then measured from it."""
+    nearest = -1
+    for place in range(len(seasons.learned)):
+        doubt = np.float32(0)
+        for a in range(len(room.excess)):
+            doubt += (room.excess[a] - seasons.excess[place, a]) ** 2
+        if doubt < room.doubt[0]:
+            nearest, room.doubt[0] = place, doubt
+    return nearest
+
+
+@kernel(_nrt=False)
+def gather(seasons: Seasons, room: Expectation, course: np.record, place: int, is_open: bool) -> bool:
+    """Keeps sound rows in new conditions. Says when they are enough for a region."""
+    novel, enough = room.doubt[0] > NEW, seasons.stride * len(seasons.gathered)
+    course.novelty += (novel - course.novelty) / 32
+    if place >= 0:
+        seasons.learned[place].visited = course.row
+    if is_open:
+        course.novel_rows = 0
+    elif novel and not course.outside and course.novel_rows < enough:
+        kept, given = seasons.gathered[course.novel_rows // seasons.stride], len(room.excess)
+        for i in range(len(kept)):
+            kept[i] = room.inputs[i] + (seasons.offsets[place, i - given] if place >= 0 and i >= given else 0)
+        course.novel_rows += 1
+    return course.novel_rows >= enough

@@ -68,10 +68,7 @@ class DetectorState(Struct):
                 symptoms,
             ),
             (stream.evidence.averages.shape, baseline.limits.limits.shape),
-            tuple(
-                own.precisions.shape[1:] + own.slopes.shape[1:]
-                for own in (baseline.regions, *(learned.region for learned in stream.seasons.learned))
-            ),
+            (stream.seasons.excess.shape[1], baseline.layout.given),
         ]
         fits = all(len(set(same)) == 1 for same in shapes)
         require(

@@ -57,8 +57,13 @@ class Symptoms:
         along = np.abs(mean_of(fits * fits[:, [j]])) * (suspects == 0)
         own, along[j] = along[j], 0
         rival = int(along.argmax())
-        if along[rival] <= _TIE * own or self._jump(j) > max(1.5 * self._jump(rival), 1):
+        if along[rival] <= _TIE * own:
             return None
+        if self.onset([j], 0) is not None:  # then the wrong tag itself must have jumped
+            values = self._values[np.isfinite(self._values[:, rival]), rival]
+            error = mean_of(self._values[window, rival] - results[window, EXPECTED, rival])
+            if np.abs(values[2:] - values[:-2]).max(initial=0) < abs(error) / 2:
+                return None
         return replace(self.tag(rival, since, results), is_rival=True)
 
     def onset(self, wrong: list[int], earliest: int) -> int | None:
@@ -70,6 +75,7 @@ class Symptoms:
     def tag(self, j: int, since: int, results: np.ndarray | None = None) -> InvolvedTag:
         loop, concept, window = self._loop, self._concept, self._window(since)
         tag, shares = loop.layout.tags[loop.layout.conditions + j], loop.evidence.shares[:, j]
+        source = loop.layout.sources[loop.layout.conditions + j]
         signal = LEVEL if shares[FIT] < FADED < shares[LEVEL] else FIT
         known = np.isfinite(self._values[:, j])
         known[: window.start] &= not known[window].any()
@@ -84,23 +90,24 @@ class Symptoms:
         shown = slice(
             -_PRESENT if errors[-_PRESENT:].mean() * errors.mean() > errors.mean() ** 2 / 2 else 0, None
         )
-        value, should = (
-            float(tag["centre"] + tag["scale"] * own[shown].mean()) for own in (values, expected)
+        value, error = (
+            tag["centre"] + tag["scale"] * values[shown].mean(),
+            tag["scale"] * errors[shown].mean(),
         )
+        value, should = float(value), float(value - error)
+        if source["turn"]:
+            least = -180 if source["low"] < 0 else 0
+            value = float(tag["centre"] + tag["scale"] * values[-1])
+            should = float(least + (value - error - least) % source["turn"])
         for bound, passed in ((loop.tuning.highs[j], np.greater), (loop.tuning.lows[j], np.less)):
             if passed(values[-1], bound):
                 limit, value = (float(tag["centre"] + tag["scale"] * own) for own in (bound, values[-1]))
                 return InvolvedTag(self._names[j], should, value, "up" if value > limit else "down", limit)
         deviations = results[:, signal]
-        if shares[SPREAD] > FADED and min(deviations.max(), -deviations.min()) > np.abs(deviations).max() / 3:
+        swings = np.diff(np.sign(deviations[np.abs(deviations) > np.abs(deviations).max() / 3]))
+        if shares[SPREAD] > FADED and np.count_nonzero(swings) > 1:
             return InvolvedTag(self._names[j], should, value, "unsteady")
-        return InvolvedTag(self._names[j], should, value, "up" if value > should else "down")
-
-    def _jump(self, j: int) -> float:
-        """A tag's largest recent move within two rows, against one that would be doubted as a spike."""
-        values = self._values[np.isfinite(self._values[:, j]), j]
-        layout = self._loop.layout
-        return np.abs(values[2:] - values[:-2]).max(initial=0) / layout.tags["jump"][layout.conditions + j]
+        return InvolvedTag(self._names[j], should, value, "up" if error > 0 else "down")
 
     def _window(self, since: int) -> slice:
         return slice(max(min(since - self._first, len(self._values) - 2), 0), None)

@@ -4,14 +4,20 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftwarden.models.cdmp.expectation import RESULTS, Expectation, Regions, expect, new_expectation
+from driftwarden.models.cdmp.expectation import (
+    RESULTS,
+    Expectation,
+    Regions,
+    expect,
+    measure_excess,
+    new_expectation,
+)
 from driftwarden.models.cdmp.inputs import Intake, Layout, new_intake, take_in
 from driftwarden.models.jit import kernel
 
 
 class Traced(NamedTuple):
     results: np.ndarray  # rows x RESULTS x symptoms
-    novelty: np.ndarray  # each row's squared distance from the nearest region, in its conditions
     regions: np.ndarray  # the one that holds it best
 
 
@@ -29,19 +35,10 @@ def trace(
 ) -> Traced:
     """`unknown` marks inputs that say nothing of the others, although they have values."""
     results = np.empty((len(inputs), RESULTS, regions.scatter.shape[1]), np.float32)
-    traced = Traced(results, np.empty(len(inputs)), np.empty(len(inputs), np.int64))
+    traced = Traced(results, np.empty(len(inputs), np.int64))
     unknown = (np.isnan(inputs) | unknown).astype(np.uint8)
     _expect_all(regions, new_expectation(regions, turns), np.ascontiguousarray(inputs), unknown, traced)
     return traced
-
-
-@kernel(inline="always")
-def novelty(room: Expectation, fitted: int) -> float:
-    """The first of several fitted regions spans the others, and says nothing of what is familiar."""
-    nearest = np.inf
-    for k in range(1 if fitted > 1 else 0, len(room.standings)):
-        nearest = min(nearest, room.standings[k].novelty)
-    return nearest
 
 
 @kernel(_nrt=False)
@@ -69,8 +66,8 @@ def _expect_all(
     for i in range(len(inputs)):
         for j in range(inputs.shape[1]):
             room.inputs[j], room.unknown[j] = inputs[i, j], unknown[i, j]
+        measure_excess(regions, room)
         out.regions[i] = expect(regions, room)
-        out.novelty[i] = novelty(room, len(regions.shares))
         for result in range(RESULTS):
             for j in range(out.results.shape[2]):
                 out.results[i, result, j] = room.results[result, j]

@@ -18,12 +18,20 @@ from driftwarden.models.cdmp.evidence import (
     set_limits,
     weigh,
 )
-from driftwarden.models.cdmp.expectation import EXPECTED, FIT, LEVEL, Expectation, Regions, expect
+from driftwarden.models.cdmp.expectation import (
+    EXPECTED,
+    FIT,
+    LEVEL,
+    Expectation,
+    Regions,
+    expect,
+    measure_excess,
+)
 from driftwarden.models.cdmp.history import CELL_ENERGY, CELL_LEVEL, NO_TIME, History
 from driftwarden.models.cdmp.inputs import Intake, Layout, take_in
-from driftwarden.models.cdmp.tracing import novelty
+from driftwarden.models.cdmp.seasons import Seasons, gather, nearest_learned
 from driftwarden.models.jit import kernel
-from driftwarden.models.residuals import FRESH, MISSING, smooth
+from driftwarden.models.residuals import FRESH, MISSING
 
 NOTHING, LEFT, RETURNED, DUE, NEWS, GATHERED = range(6)  # why the loop stopped
 _LEAST_PATIENCE, _MOST_PATIENCE = 2, 32  # rows outside that raise an episode: far outside, and barely
@@ -49,19 +57,15 @@ class Tuning(NamedTuple):
 
 class Loop(NamedTuple):
     layout: Layout
-    regions: Regions  # the fitted ones, then those learned since
-    fitted: int
+    regions: Regions
     limits: Limits
     gap: int
     longest_calm: float
-    familiar: float
     intake: Intake
     evidence: Evidence
     history: History
     grains: np.ndarray  # for each tag, a rounding that is coarser than in the healthy rows, or 0
-    gathered: np.ndarray  # inputs in new conditions, towards a new region
-    stride: int  # of those rows, one in so many is kept
-    visits: np.ndarray  # for each learned region, the last row that it held
+    seasons: Seasons
     tuning: Tuning
     room: Expectation
     scales: Scales
@@ -87,6 +91,7 @@ def watch(
         loop.room,
         loop.history.course[0],
     )
+    seasons = loop.seasons
     for i in range(start, len(rows)):
         time = times[i] if len(times) else NO_TIME
         follows = course.row > 0 and (
@@ -96,9 +101,17 @@ def watch(
             loop.row[t] = rows[i, layout.sources[t].column]
         take_in(layout, loop.intake, loop.row, follows, evidence.suspects)
         _present(layout, loop.intake, loop.tuning, loop.grains, evidence.suspects, room)
-        region = expect(loop.regions, room)
-        if region >= loop.fitted:
-            loop.visits[region - loop.fitted] = course.row
+        measure_excess(loop.regions, room)
+        place = nearest_learned(seasons, room) if room.doubt[0] else -1
+        if place >= 0:
+            for j, offset in enumerate(seasons.offsets[place]):
+                room.inputs[len(room.excess) + j] -= offset
+        expect(loop.regions, room)
+        if place >= 0:
+            for j, noise in enumerate(seasons.noise[place]):
+                room.results[EXPECTED, j] += seasons.offsets[place, j]
+                room.results[LEVEL, j] /= noise
+                room.results[FIT, j] /= noise
         _load(layout, loop.intake, loop.tuning.noise, room.results, scales)
         _allow(loop)
         discount(loop.limits, scales, room.results)
@@ -110,7 +123,7 @@ def watch(
         if is_open:
             _notice_turns(loop.limits, evidence, scales, loop.history)
         why = _decide(course, evidence, loop.history.bars, joint, loop.longest_calm, is_open)
-        if layout.conditions and _gather(loop, course, is_open) and why == NOTHING:
+        if layout.conditions and gather(seasons, room, course, place, is_open) and why == NOTHING:
             why = GATHERED
         active[i] = is_open
         if why != NOTHING:
@@ -214,21 +227,10 @@ def _write_expected(
         value = (
             row[t] if j < 0 else tag.centre + tag.scale * (tuning.offsets[j] + tuning.gains[j] * levels[j])
         )
+        if source.turn and j >= 0:
+            least = -180 if source.low < 0 else 0
+            value = least + (value - least) % source.turn
         out[source.column] = value
-
-
-@kernel(_nrt=False)
-def _gather(loop: Loop, course: np.record, is_open: bool) -> bool:
-    """Keeps sound rows in new conditions. Says when they are enough for a region."""
-    novel = novelty(loop.room, loop.fitted) > loop.familiar
-    course.novelty = smooth(course.novelty, novel, 1 / 32)
-    if is_open:
-        course.novel_rows = 0
-    elif novel and not course.outside and course.novel_rows < loop.stride * len(loop.gathered):
-        for i in range(len(loop.room.inputs)):
-            loop.gathered[course.novel_rows // loop.stride, i] = loop.room.inputs[i]
-        course.novel_rows += 1
-    return course.novel_rows >= loop.stride * len(loop.gathered)
 
 
 @kernel(_nrt=False, forceinline=True)

@@ -17,6 +17,7 @@ _COURSE = [
     *(("last_outside", "i8"), ("weight", "i8"), ("repeats", "i8"), ("calm", "f8"), ("calm_needed", "f8")),
     *(("due", "i8"), ("news_from", "i8"), ("novelty", "f8"), ("novel_rows", "i8")),
 ]
+_LEARNED = [("row", "i8"), ("time", "i8"), ("visited", "i8"), ("share", "f8")]
 # Each view's signal and rows, the view of format 1 that its limits come from, and their factor.
 _VIEWS = np.array(
     [
@@ -50,7 +51,6 @@ def detector_from_1(old: dict[str, Any]) -> dict[str, Any]:
         "tags": old["tags"],
         "span_rows": len(chart["points"]),
         "gap": int(history["course"]["gap"][0]),
-        "familiar": 0.0,
         "budget_rows": old["budget_rows"],
         "options": {
             "false_alarm_every": every,
@@ -108,6 +108,7 @@ def _regions(modes: np.ndarray, weights: np.ndarray, tags: np.ndarray) -> dict[s
         given=np.zeros((len(shares), 0, 0)),
         slopes=np.zeros((len(shares), 0, n)),
         scatter=scatter,
+        bounds=np.zeros((2, 0)),
     )
 
 
@@ -186,10 +187,14 @@ def _stream(
             **{"raised": raised, "earliest": earliest, "reviews": reviews, "pause": 24},
         },
         "seasons": {
+            "learned": np.zeros(0, _LEARNED),
             "stride": 1,
-            "visits": np.zeros(0, np.int64),
-            "learned": [],
-            **_single(gathered=np.zeros((0, n))),
+            **_single(
+                gathered=np.zeros((0, n)),
+                excess=np.zeros((0, 0)),
+                offsets=np.zeros((0, n)),
+                noise=np.zeros((0, n)),
+            ),
         },
         "accepted": [
             _shift(concept, concepts["tags"][:modes], tags["scale"]) | {"event": _event(event)}
