@@ -20,7 +20,7 @@ SPREAD, SIGNALS = 2, 3
 STEP = SIGNALS  # weighed only through SPREAD
 _F = np.float32
 CLIP = _F(8)  # the most that a row counts, unless a limit is near that
-STEP_CLIP = _F(3.5)  # so that a spike and its echo are no spread
+STEP_CLIP = _F(4.5)
 _BEYOND = _F(1.6)  # in limits
 _RECENT = _F(1 / 8)  # the rate of a signal's plain size and centre
 FADED = _F(0.5)  # of a limit
@@ -135,7 +135,8 @@ def weigh(limits: Limits, evidence: Evidence, scales: Scales) -> np.float32:
         surprise = min(min(abs(steps[j] - centres[j]), abs(steps[j])), STEP_CLIP)  # a shift is no spread
         spreads[j] = surprise * surprise - _F(1)
     for j in range(n):
-        last[j] += fresh[j] * (fits[j] - last[j])
+        reach = _F(1) if abs(steps[j]) > STEP_CLIP else _F(np.inf)  # so that a spike has no echo
+        last[j] += fresh[j] * min(max(fits[j] - last[j], -reach), reach)
         centres[j] += fresh[j] * _RECENT * (steps[j] - centres[j])
     for signal in (LEVEL, FIT):
         for j in range(n):

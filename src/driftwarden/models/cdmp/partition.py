@@ -12,7 +12,7 @@ from driftwarden.models.cdmp.expectation import TAILS, Regions, group_inputs, ne
 from driftwarden.models.cdmp.peaks import peak_strengths
 
 STRETCHES = 8
-MOST_REGIONS = 32
+MOST_REGIONS = 16  # twice as many find no more faults
 _SAMPLE, _PEAK_SAMPLE = 8192, 1000  # rows
 _ROWS_PER_INPUT = 10  # that a region needs
 _ROUNDS = 8  # of expectation-maximisation; more change no result
@@ -21,6 +21,8 @@ _PRIOR_ROWS = 5  # of the regions' common covariance, in each one's own
 _COMMON = 0.25  # the same, as a share, for a region seen in one stretch only: one idle summer is too neat
 _WHOLE = 0.02  # the share of one further region that spans all the others, and serves beyond them
 _EDGE = 0.002  # of the rows lie beyond each bound of a condition
+_ANGLE = 0.3  # the weight of an angle among the centres, or the wind's direction would take most regions
+_STILL = 0.02  # of the common variance: an input that varies less in a region rests there
 _SHRINKAGES = (1.0, 0.3, 0.1, 0.03, 0.01, 0.003, 0.0)  # tried in turn
 
 
@@ -53,8 +55,8 @@ class Partition(NamedTuple):
         shares, means, covariances = _gaussians(self.space, moments)
         if len(shares) > 1:
             visits = moments.products[0][:, :, -1, -1] + 1e-9
-            doubt = _COMMON * ((visits / visits.sum(axis=0)) ** 2).sum(axis=0)[:, None, None]
-            covariances = [own + doubt * _common(own, shares, self.space.given) for own in covariances]
+            doubt = _COMMON * ((visits / visits.sum(axis=0)) ** 2).sum(axis=0)
+            covariances = [_blended(own, shares, doubt) for own in covariances]
             middle = shares @ means
             apart = wrapped(means - middle, self.space.turns)
             for group, inputs in enumerate(group_inputs(self.space.given, means.shape[1] - self.space.given)):
@@ -83,7 +85,7 @@ def partition(inputs: np.ndarray, space: Space, fuzzy: bool) -> Partition:
 
     space, is_angle = best.space, space.turns > 0
     angles = 2 * np.pi * rows[:, is_angle] / space.turns[is_angle]
-    plain = np.c_[rows[:, ~is_angle], np.sin(angles), np.cos(angles)].astype(np.float32)
+    plain = np.c_[rows[:, ~is_angle], _ANGLE * np.sin(angles), _ANGLE * np.cos(angles)].astype(np.float32)
     most = min(MOST_REGIONS, len(inputs) // (_ROWS_PER_INPUT * len(group_inputs(space.given, symptoms)[0])))
     centres = _centres(plain, most, fuzzy) if most > 1 else plain[:0]
     count, misses = 2, 0
@@ -156,21 +158,18 @@ def _gaussians(space: Space, moments: Moments) -> tuple[np.ndarray, np.ndarray, 
         squares = total[:, :-1, :-1] - counts[:, None, None] * shifts[:, :, None] * shifts[:, None]
         own = squares / counts.clip(1)[:, None, None]
         own *= 1 - space.shrinkage * (1 - np.eye(len(inputs)))
-        own += np.diag(space.noise[inputs])
-        prior = _common(own, counts / counts.sum(), space.given)
-        given = np.arange(space.given)
-        prior[given, given] = counts @ own[:, given, given] / counts.sum()
-        covariances.append(own + prior * (_PRIOR_ROWS / (counts + _PRIOR_ROWS))[:, None, None])
+        own = _blended(own, counts / counts.sum(), _PRIOR_ROWS / (counts + _PRIOR_ROWS))
+        covariances.append(own + np.diag(space.noise[inputs]))
         means[:, inputs] = moments.origins[:, inputs] + shifts
     return counts / counts.sum(), means, covariances
 
 
-def _common(covariances: np.ndarray, shares: np.ndarray, given: int) -> np.ndarray:
-    """The scatter that the conditions leave in a usual region. It has no slopes, as a stop has none."""
-    common, cross = np.zeros(covariances.shape[1:]), covariances[:, :given, given:]
-    explained = cross.transpose(0, 2, 1) @ np.linalg.solve(covariances[:, :given, :given], cross)
-    common[given:, given:] = np.tensordot(shares, covariances[:, given:, given:] - explained, 1)
-    return common
+def _blended(covariances: np.ndarray, shares: np.ndarray, parts: np.ndarray) -> np.ndarray:
+    """Each with a part of the regions' common covariance. An input that rests takes no slopes from it."""
+    common = np.tensordot(shares, covariances, 1)
+    moves = np.diagonal(covariances, 0, 1, 2) >= _STILL * np.diagonal(common)
+    tied = (moves[:, :, None] & moves[:, None]) | np.eye(len(common), dtype=bool)
+    return covariances + parts[:, None, None] * (common * tied - covariances)
 
 
 def _distances(
