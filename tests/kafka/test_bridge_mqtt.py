@@ -44,6 +44,19 @@ def test_events_retained_status_and_the_last_will(kafka, tmp_path, bridge):
             assert not late.heard("/alerts/")
 
 
+def test_a_late_alert_has_a_topic_of_its_own_and_leaves_the_status_alone(kafka, tmp_path, bridge):
+    outputs = Outputs(kafka)
+    outputs.send(status(state="drift"))
+    with Mosquitto(tmp_path) as broker, MqttListener(broker.port) as scada, bridge(broker):
+        scada.wait("/live/status/pump", state="drift")
+        outputs.send(alert("a"), alert("b", state="cleared", late=True))
+        scada.wait("/live/late/pump", id="b", active=False)
+        outputs.send(status("fan"))
+        scada.wait("/live/status/fan")
+        assert [(each["id"], each["active"]) for each in scada.heard("/live/alerts/pump")] == [("a", True)]
+        assert {each["state"] for each in scada.heard("/live/status/pump")} == {"drift"}
+
+
 def test_nothing_is_lost_or_repeated_when_the_broker_or_the_bridge_restarts(kafka, tmp_path, bridge):
     outputs = Outputs(kafka)
     outputs.send(alert("0"))

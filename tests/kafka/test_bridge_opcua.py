@@ -64,6 +64,18 @@ def test_nodes_quality_events_and_a_restart(kafka, bridge):
         assert wait_for(plant.ids) == ["b"]
 
 
+def test_a_late_alert_is_a_marked_event_and_leaves_the_variables_alone(kafka, bridge):
+    outputs = Outputs(kafka)
+    outputs.send(status(state="drift", severity=350))
+    with bridge() as command, Client(command.wait_to_say(OPCUA_ENDPOINT), timeout=60) as client:
+        plant = OpcUaEvents(client, client.nodes.server)
+        outputs.send(alert("a"), alert("b", state="cleared", late=True))
+        wait_for(lambda: len(plant.events) == 2)
+        assert [(event.Late, event.Active) for event in plant.events] == [(False, True), (True, False)]
+        values = [read(client, f"live/pump/{name}").Value.Value for name in ("State", "Severity")]
+        assert values == ["drift", 350]
+
+
 def test_a_certificate_and_a_login(kafka, tmp_path, bridge):
     Outputs(kafka).send(status())
     (own, key), visitor = certificate(tmp_path, "bridge"), certificate(tmp_path, "scada")

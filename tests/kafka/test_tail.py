@@ -48,6 +48,14 @@ def test_status_shows_the_present_of_each_asset_and_no_old_one_as_healthy(kafka,
     assert "one of leak, wear" in first and second == "rejected  in, partition 0, offset 7: no time"
 
 
+def test_a_late_alert_is_marked_and_leaves_the_status_alone(kafka, tail):
+    Outputs(kafka).send(status(state="drift"), alert("a"), alert("b", state="cleared", late=True))
+    live, late, present = tail("alerts", "status")
+    assert live.split()[3:5] == ["drift", "raised"] and late.split()[3:6] == ["late", "drift", "cleared"]
+    assert present.split()[2:4] == ["pump", "drift"]
+    assert [json.loads(line)["late"] for line in tail("--json")] == [False, True]
+
+
 def test_a_wrong_namespace_is_an_error(tail):
     with pytest.raises(SystemExit, match="check --namespace"):
         tail()
