@@ -1,15 +1,18 @@
 """Resends, backlogs, slow sources and wrong clocks, through both stages with default settings."""
 
 import logging
+from itertools import islice
 
 import numpy as np
 import pytest
 
 from driftwarden.schemas.encoding import encode_output
 from driftwarden.schemas.outputs import Alert, Reject, Status
-from driftwarden.schemas.records import BAD, Command, Origin, Rows, Samples, Tick
+from driftwarden.schemas.records import BAD, FLEET, Command, Origin, Rows, Samples, Tick
 from driftwarden.schemas.times import HOUR, MINUTE, SECOND, to_micros
 from driftwarden.stages.assembly import updates
+from driftwarden.stages.drift import lobby, stage
+from driftwarden.stages.drift.stage import MOST_NEWCOMERS
 from tests.stages.drive import Plant
 from tests.stages.streams import START, at, long, noise, pieces, wide
 from tests.stages.upsets import YEAR, backlog, resend, wrong_clock
@@ -243,13 +246,49 @@ def test_tag_names_that_change_with_each_message_are_refused_and_the_status_says
     assert "could not be judged" in plant.status.message
 
 
-def test_junk_asset_names_are_bounded_and_warned_of(caplog):
-    plant, row = Plant(live=True).send(wide(noise(20))), noise(1)
+def junk(names, rows=1):
+    values = noise(rows)
+    return [wide(values, asset=f"junk-{number}") for number in range(names)]
+
+
+def test_junk_asset_names_are_bounded_and_warned_of_and_keep_no_real_asset_out(caplog):
+    plant, values = Plant(live=True), noise(600)
     with caplog.at_level(logging.WARNING):
-        plant.send(*(wide(row, asset=f"junk-{number}") for number in range(1124)))
-    assert len(plant.of(Reject)) == 100
+        plant.send(*junk(MOST_NEWCOMERS + lobby.MOST_NAMES + 100))
     assert "check how assets are named" in caplog.text
-    assert plant.send(wide(noise(600), range(20, 620))).status.state == "healthy"
+    assert [each.asset for each in plant.of(Reject)] == [f"junk-{MOST_NEWCOMERS + n}" for n in range(100)]
+    assert len({status.asset for status in plant.of(Status)}) == MOST_NEWCOMERS
+    assert len(plant.stages[0].take_changed() - {FLEET}) == MOST_NEWCOMERS
+    plant.send(*pieces(wide(values), range(20))).wait(30)
+    status = [status for status in plant.of(Status) if status.asset == "pump"][-1]
+    assert (status.state, status.rows) == ("healthy", 600)
+
+
+def test_a_large_fleet_that_starts_at_once_loses_nothing():
+    plant, values = Plant(live=True), noise(3)
+    for minute in range(3):
+        plant.send(*(wide(values[minute, None], [60 * minute], f"pump-{number}") for number in range(4000)))
+    rows = {status.asset: status.rows for status in plant.finish().of(Status)}
+    assert (len(rows), set(rows.values()), plant.of(Reject)) == (4000, {3}, [])
+
+
+@pytest.mark.parametrize("rows", [1, 2, 11])
+def test_an_asset_waits_among_junk_through_restarts_and_gets_in_whole(monkeypatch, rows):
+    monkeypatch.setattr(stage, "MOST_ASSETS", 8)
+    monkeypatch.setattr(stage, "MOST_NEWCOMERS", 2)
+    monkeypatch.setattr(lobby, "MOST_NAMES", 3)
+    plant, names = Plant(live=True, restart=True), iter(junk(50, rows))
+    plant.send(*islice(names, 10))
+    for part in pieces(wide(noise(40)), range(15)):
+        plant.send(part, *islice(names, 2))
+    assert {status.asset: status.rows for status in plant.finish().of(Status)}["pump"] == 40
+    assert {(each.asset[:4], each.topic) for each in plant.of(Reject)} == {("junk", "plant.sensors")}
+
+
+def test_a_command_lets_a_waiting_asset_in(monkeypatch):
+    monkeypatch.setattr(stage, "MOST_NEWCOMERS", 2)
+    plant = Plant(live=True).send(*junk(2), wide(noise(1)), Command("pump", "shelve", at(0), HOUR))
+    assert (plant.status.asset, bool(plant.status.shelved_until), plant.of(Reject)) == ("pump", True, [])
 
 
 def test_a_status_names_only_some_of_many_masked_tags():

@@ -8,13 +8,17 @@ import numpy as np
 from driftwarden.errors import UserError
 from driftwarden.models.cdmp.detector import CDMPDetector
 from driftwarden.schemas.outputs import Reject
-from driftwarden.schemas.records import Input, Record, Samples, Tick, reject
+from driftwarden.schemas.records import FLEET, Input, Record, Samples, Tick, reject
+from driftwarden.schemas.state import pack, unpack
 from driftwarden.stages.assets import PerAsset, defect
 from driftwarden.stages.drift.asset import DriftAsset, DriftState
+from driftwarden.stages.drift.lobby import Lobby, LobbyState
 from driftwarden.stages.settings import ModelFor, SettingsFor
 
 MOST_ASSETS = 20_000
 MOST_NEWCOMERS = 1024
+_LOBBY = "lobby"
+_GAVE_WAY = "this asset sent too little to keep its place among many new names: check how assets are named"
 
 
 class DriftStage(PerAsset[DriftAsset, DriftState]):
@@ -25,9 +29,16 @@ class DriftStage(PerAsset[DriftAsset, DriftState]):
             lambda asset, state: DriftAsset(asset, settings_for(asset), models(asset), state or DriftState()),
         )
         self._newcomers: set[str] = set()
+        self._lobby = Lobby(LobbyState())
         self._has_warned = False
 
+    def save(self, key: str) -> bytes:
+        return pack(_LOBBY, self._lobby.state) if key == FLEET else super().save(key)
+
     def restore(self, key: str, blob: bytes) -> None:
+        if key == FLEET:
+            self._lobby = Lobby(unpack(_LOBBY, blob, LobbyState))
+            return
         super().restore(key, blob)
         if self._assets[key].is_newcomer:
             self._newcomers.add(key)
@@ -38,8 +49,24 @@ class DriftStage(PerAsset[DriftAsset, DriftState]):
             if isinstance(record, Tick):
                 results += self._tick(record)
             elif isinstance(record, Input):
-                results += self._take(record)
+                results += self._receive(record)
         return results
+
+    def _receive(self, record: Input) -> list[Record]:
+        """Past half of the assets, a name must send enough for rows. A file has an end, and no lobby."""
+        is_strict = len(self._assets) >= MOST_ASSETS // 2
+        is_crowded = is_strict or len(self._newcomers) >= MOST_NEWCOMERS
+        may_wait = isinstance(record, Samples) and record.origin and record.asset not in self._assets
+        if not (record.asset in self._lobby or (may_wait and is_crowded)):
+            return self._take(record)
+        self._changed.add(FLEET)
+        entering: Sequence[Input]
+        if isinstance(record, Samples):
+            entering = self._lobby.add(record, is_strict)
+        else:
+            entering = [*self._lobby.take(record.asset), record]
+        results = [result for one in entering for result in self._take(one)]
+        return results + [reject(samples, _GAVE_WAY) for samples in self._lobby.overflow()]
 
     def _take(self, record: Input) -> list[Record]:
         if record.asset not in self._assets and (refusal := self._admit(record)):
@@ -56,13 +83,9 @@ class DriftStage(PerAsset[DriftAsset, DriftState]):
                 self._newcomers.discard(record.asset)
 
     def _admit(self, record: Input) -> str | None:
-        """Says why there is no room for a new asset. A file has an end, so it may have more newcomers."""
+        """Says why there is no room for a new asset."""
         if len(self._assets) >= MOST_ASSETS:
             return f"a partition takes at most {MOST_ASSETS:,} assets"
-        if record.origin and isinstance(record, Samples) and len(self._newcomers) >= MOST_NEWCOMERS:
-            return (
-                f"{MOST_NEWCOMERS:,} assets of this partition have sent only once: check how assets are named"
-            )
         self._newcomers.add(record.asset)
         if len(self._newcomers) >= MOST_NEWCOMERS // 2 and record.origin and not self._has_warned:
             self._has_warned = True
