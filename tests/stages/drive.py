@@ -15,7 +15,7 @@ class Plant:
 
     def __init__(self, model=None, live=False, restart=False, **tables):
         self._made = settings(**tables).for_asset, lambda _: model
-        self._live, self._restart = live, restart
+        self._live, self.restart = live, restart
         self._saved = [{}, {}]
         self.stages = self._new_stages()
         self.outputs, self.between = [], []
@@ -31,7 +31,7 @@ class Plant:
                 record.origin = record.origin or SENSORS
                 self.sources.add(f"{record.origin.topic}/{record.origin.partition}")
             self._diagnose(self.stages[0].process([record]))
-            if self._restart:
+            if self.restart:
                 self._start_again()
         return self
 

@@ -49,6 +49,11 @@ class Channel:
         """Whether a message is a repeat, or too late."""
         return self._end_of(waveform) <= self.state.end + self._jitter(waveform)
 
+    def is_ahead_of(self, waveform: Waveform) -> bool:
+        """Whether a message has passed, and is no repeat of the last minutes of the present signal."""
+        since = max(self.state.origin - self._jitter(waveform), self.state.end - _CLOCK_RESET)
+        return waveform.start < since and self.has_passed(waveform)
+
     def push(self, waveform: Waveform) -> None:
         state = self.state
         samples = waveform.samples

@@ -47,6 +47,14 @@ class WaveformWindows:
         state.features = len(self._features)
         self._channels = {name: Channel(settings, channel) for name, channel in state.channels.items()}
 
+    @property
+    def end(self) -> int:
+        return max((channel.end for channel in self.state.channels.values()), default=0)
+
+    def is_earlier(self, waveform: Waveform) -> bool:
+        channel = self._channels.get(waveform.channel)
+        return channel is not None and channel.is_ahead_of(waveform)
+
     def push(self, waveform: Waveform) -> list[Samples]:
         """Raises `UserError` for a message that cannot be used, and then nothing has changed."""
         state = self.state

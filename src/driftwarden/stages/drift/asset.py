@@ -27,7 +27,7 @@ from driftwarden.schemas.times import DAY, HOUR, MINUTE, SECOND, UNDATED, iso, t
 from driftwarden.stages.alerting.silence import SilenceAlerts, SilenceState
 from driftwarden.stages.assembly.arrivals import Arrivals
 from driftwarden.stages.assembly.assembler import Assembled, Assembler, AssemblerState
-from driftwarden.stages.assembly.waveforms import WaveformsState, WaveformWindows
+from driftwarden.stages.assembly.lanes import Lanes, LanesState
 from driftwarden.stages.cuts import cut, interleave
 from driftwarden.stages.diagnosis.model import FaultModel
 from driftwarden.stages.drift.backlog import Backlog, BacklogState
@@ -55,7 +55,7 @@ class DriftState(Struct):
     assembler: AssemblerState = field(default_factory=AssemblerState)
     labels: LabelBookState = field(default_factory=LabelBookState)
     forest: ModelDriftState | None = None  # from the first labelled row on
-    windows: WaveformsState = field(default_factory=WaveformsState)
+    windows: LanesState = field(default_factory=LanesState)
     arrivals: Arrivals = field(default_factory=Arrivals)
     names: TagNames = field(default_factory=TagNames)
     backlog: BacklogState = field(default_factory=BacklogState)
@@ -76,7 +76,7 @@ class DriftAsset:
     ) -> None:
         self._asset, self._settings, self._has_model = asset, settings, model is not None
         self._state, self._arrivals = state, state.arrivals
-        self._windows = WaveformWindows(asset, settings.vibration, state.windows)
+        self._windows = Lanes(asset, settings.vibration, state.windows)
         self._assembler = Assembler(asset, settings.rows, state.assembler)
         self._labels = LabelBook(asset, settings.drift.history_kib << 10, state.labels)
         healthy = model.healthy if model else None
@@ -103,7 +103,7 @@ class DriftAsset:
     def is_newcomer(self) -> bool:
         """It has sent once, as under a name that changes with each message."""
         return not (
-            self._assembler.has_gone_on or self._state.arrivals.held[1:] or self._state.windows.channels
+            self._assembler.has_gone_on or self._state.arrivals.held[1:] or self._state.windows.live.channels
         )
 
     @property
@@ -247,6 +247,7 @@ class DriftAsset:
                 else:
                     results += [self._summary()] if part is None else [part, self._summary()]
             state.time, state.is_failing, state.silence.stuck_since = rows.times.item(-1), False, None
+            self._windows.follow(state.time)
         return results
 
     def _judge(self, rows: Rows) -> list[Record]:
@@ -313,7 +314,8 @@ class DriftAsset:
         off = self._settings.rows.off
         if off and state.rows and off.tag not in self._assembler.tags:
             notes.append(f"The off-condition names {off.tag}, which is not one of the tags.")
-        dropped = self._assembler.dropped | {"late waveform": state.windows.dropped, "defect": state.failures}
+        dropped = self._assembler.dropped | {"defect": state.failures}
+        dropped["repeated"] = dropped.get("repeated", 0) + self._windows.repeated
         return Summary(
             asset=self._asset,
             time=state.time,
