@@ -165,5 +165,5 @@ def _second_stream(live: CDMPDetector) -> Stream:
     known = deepcopy(
         {name: getattr(live.stored.stream, name) for name in ("accepted", "present", "grains", "seasons")}
     )
-    known["seasons"].visits[:] = 0
+    known["seasons"].learned["visited"] = 0
     return replace(new_stream(live.baseline), **known)
