@@ -6,7 +6,7 @@ import pytest
 from driftwarden.schemas.outputs import Alert, Reject
 from driftwarden.schemas.records import Rows, Waveform
 from driftwarden.schemas.times import SECOND
-from tests.stages.drive import Plant
+from tests.stages.drive import SENSORS, Plant
 from tests.stages.streams import at
 from tests.stages.upsets import YEAR, backlog
 
@@ -63,3 +63,18 @@ def test_waveforms_are_watched_after_a_clock_a_year_ahead(length, period, start,
     assert (raises(plant), plant.status.state) == ([False], "drift")
     rows = plant.status.rows + plant.stages[0].state_of("fan").backlog.rows
     assert 0 <= MESSAGES * (1.5 if length == period else 1) - rows <= 3
+
+
+@pytest.mark.parametrize("stuck_at", [699, 50])
+def test_an_asset_whose_waveforms_keep_one_time_is_silent_until_they_go_on(stuck_at):
+    plant, random = Plant(live=True), np.random.default_rng(0)
+
+    def send(seconds, wait=0):
+        for second in seconds:
+            samples = random.normal(size=RATE).astype(np.float32)
+            plant.send(Waveform("fan", at(second), RATE, samples, origin=SENSORS)).wait(wait)
+        return plant.status.state
+
+    assert send(range(700)) == "healthy"
+    assert send([stuck_at] * 25, wait=5) == "silent"
+    assert send(range(700, 710), wait=5) == "healthy"

@@ -13,7 +13,13 @@ concept_from_1 = named("judge", "miss_rate", "last_seen")
 def drift_from_1(old: dict[str, Any]) -> dict[str, Any]:
     episodes: dict[str, Any] = {"episode": None, "onset": 0, "last_time": 0, "steps_then": []}
     return _drift_fields(old) | {
-        "windows": {"live": old["windows"], "earlier": None, "earlier_at": 0, "repeated": 0},
+        "windows": {
+            "live": old["windows"],
+            "earlier": None,
+            "earlier_at": 0,
+            "repeated": 0,
+            "repeats_in_a_row": 0,
+        },
         "names": {"owners": {}, "shared": []},
         "waits": {"causes": {}, "told": 0},
         "backlog": {"late": None, "episodes": episodes, "rows": 0},

@@ -14,6 +14,7 @@ from driftwarden.stages.assembly.waveforms import WaveformsState, WaveformWindow
 
 _IDLE = 10 * MINUTE  # of live data with no earlier message: the backlog has ended
 _FAR = 30 * DAY
+_STUCK_REPEATS = 5  # of each channel
 
 
 @stored()
@@ -22,6 +23,7 @@ class LanesState(Struct):
     earlier: WaveformsState | None = None
     earlier_at: int = 0  # where the live lane stood at the latest earlier message
     repeated: int = 0  # messages, in lanes that have ended
+    repeats_in_a_row: int = 0
 
 
 class Lanes:
@@ -35,8 +37,18 @@ class Lanes:
         state = self.state
         return state.repeated + state.live.dropped + (state.earlier.dropped if state.earlier else 0)
 
+    @property
+    def is_stuck(self) -> bool:
+        """Whether the latest messages were all repeats."""
+        return self.state.repeats_in_a_row > _STUCK_REPEATS * len(self.state.live.channels)
+
     def push(self, waveform: Waveform) -> list[Samples]:
         """Raises `UserError` for a message that cannot be used, and then nothing has changed."""
+        before, blocks = self.repeated, self._route(waveform)
+        self.state.repeats_in_a_row = self.state.repeats_in_a_row + 1 if self.repeated > before else 0
+        return blocks
+
+    def _route(self, waveform: Waveform) -> list[Samples]:
         state = self.state
         if not self._live.is_earlier(waveform):
             blocks = self._live.push(waveform)

@@ -191,7 +191,7 @@ class DriftAsset:
             if quiet > (limit := assembler.silence):
                 results += self._silence.passed(limit, state.time, off)
         cause = "a defect stops its rows (see the rejects)" if state.is_failing else None
-        if assembler.is_stuck and not off:
+        if (assembler.is_stuck or self._windows.is_stuck) and not off:
             cause = f"its times are all before its last row, at {iso(state.time)}, or repeat it"
         limit = assembler.silence if cause else 0
         return [*results, *self._silence.stuck(cause, self._arrivals.watched, limit, state.time)]
