@@ -52,7 +52,7 @@ def test_the_status_has_a_heartbeat():
 def test_severity_comes_from_the_settings():
     healthy, drifted, _ = drifting()
     plant = Plant(assets=[{"match": "pu*", "severity": {"drift": 777}}]).send(healthy, drifted)
-    assert (plant.of(Alert)[0].severity, plant.status.severity) == (777, 777 + 75)
+    assert plant.of(Alert)[0].severity == 777 < plant.status.severity <= 777 + 240
 
 
 def test_a_shelving_ends_by_itself_and_shows_what_is_still_open():

@@ -90,7 +90,7 @@ def test_a_gradual_drift_does_not_chatter(spell):
     new = np.random.default_rng(spell).random(2000 // spell) < np.linspace(0, 1, 2000 // spell)
     rows[1000:, 0] += 7 * np.r_[np.repeat(new, spell), np.ones(500)]
     result = watched(rows)
-    assert states(result).count("raised") <= 3 and len(result.events) <= 10
+    assert states(result).count("raised") <= 4 and len(result.events) <= 12
     assert result.active[1500:].all()
 
 

@@ -24,6 +24,7 @@ REVIEW_EVERY = 96  # rows
 _FIRST_REVIEW = 40
 _TYPING_REVIEWS = 3
 _PAUSE = 24  # rows: the least between two updates
+_LOOK = 10  # rows between noticing news and telling it, so that its numbers are true
 _MOST_TAGS = 5
 POOL = 16
 _WAYS = {"up": 1, "down": -1, "unsteady": 0}
@@ -37,6 +38,7 @@ class DriftEpisode(Struct):
     earliest: int = 0  # no later onset is before this row
     reviews: int = 0
     pause: int = _PAUSE
+    noticed: int | None = None  # the row of news that is yet to be told
 
     def open(self, loop: Loop, symptoms: Symptoms) -> DriftEvent:
         history = loop.history
@@ -49,7 +51,7 @@ class DriftEpisode(Struct):
         return self.resume(loop, self._told(loop, symptoms, event, wrong, onset))
 
     def resume(self, loop: Loop, event: DriftEvent) -> DriftEvent:
-        self.latest, self.raised, self.pause = event, event.row, _PAUSE
+        self.latest, self.raised, self.pause, self.noticed = event, event.row, _PAUSE, None
         self.reviews = 0 if event.drift_type is None else _TYPING_REVIEWS
         loop.history.course["due"] = event.row + 1 + _FIRST_REVIEW
         loop.history.course["news_from"] = event.row + 2 + _FIRST_REVIEW
@@ -83,15 +85,21 @@ class DriftEpisode(Struct):
         news = [j for j in wrong if scores[j] > history.bars[j]]
         if (event.drift_type, event.concept) == (self.latest.drift_type, self.latest.concept):
             if not news or row + 1 < course["news_from"]:
-                course["news_from"] = max(course["news_from"], row + 8)
+                course["news_from"] = max(course["news_from"], row + _LOOK)
+                self.noticed = self.noticed if news else None
                 return []
+            if self.noticed is None:
+                self.noticed, course["news_from"], course["due"] = row, row + _LOOK, row + 1 + _LOOK
+                return []
+            if (history.bars[news] == 1).any():
+                since = self.noticed
             self.pause = 2 * self.pause if row - self.latest.row < 4 * self.pause else _PAUSE
             if (onset := symptoms.onset(news, self.latest.row)) is not None:
                 since, joined = onset, (history.bars[news] == 1).any()
                 if joined and (moved := moved_on(loop, self.pool, event, self.raised, onset)):
                     event, self.raised, self.earliest, self.reviews = moved, onset, onset, 0
             wrong.sort(key=lambda j: j not in news)
-        course["news_from"] = row + self.pause
+        course["news_from"], self.noticed = row + self.pause, None
         event = replace(event, state="updated", row=row, time=history.time_of(row), reason=None)
         self.latest = self._told(loop, symptoms, event, wrong, since)
         return [self.latest]

@@ -135,7 +135,8 @@ def weigh(limits: Limits, evidence: Evidence, scales: Scales) -> np.float32:
         surprise = min(min(abs(steps[j] - centres[j]), abs(steps[j])), STEP_CLIP)  # a shift is no spread
         spreads[j] = surprise * surprise - _F(1)
     for j in range(n):
-        reach = _F(1) if abs(steps[j]) > STEP_CLIP else _F(np.inf)  # so that a spike has no echo
+        is_spike = abs(steps[j]) > STEP_CLIP and abs(centres[j]) < 1  # it must have no echo
+        reach = _F(1) if is_spike else _F(np.inf)
         last[j] += fresh[j] * min(max(fits[j] - last[j], -reach), reach)
         centres[j] += fresh[j] * _RECENT * (steps[j] - centres[j])
     for signal in (LEVEL, FIT):

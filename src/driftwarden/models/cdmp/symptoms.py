@@ -87,6 +87,8 @@ class Symptoms:
         if signal == LEVEL:
             expected = values - results[:, LEVEL] * results[:, UNIT + LEVEL]
         errors = values - expected
+        if turn := source["turn"] / tag["scale"]:
+            errors -= turn * np.rint(errors / turn)
         shown = slice(
             -_PRESENT if errors[-_PRESENT:].mean() * errors.mean() > errors.mean() ** 2 / 2 else 0, None
         )

@@ -184,7 +184,7 @@ def _stream(
         "episode": {
             "pool": _pool(entries, signatures[..., order]),
             "latest": episodes["latest"] and _event(episodes["latest"]),
-            **{"raised": raised, "earliest": earliest, "reviews": reviews, "pause": 24},
+            **{"raised": raised, "earliest": earliest, "reviews": reviews, "pause": 24, "noticed": None},
         },
         "seasons": {
             "learned": np.zeros(0, _LEARNED),
