@@ -81,7 +81,7 @@ def test_views():
                 fit += (np.clip(now[FIT], -8, 8) - fit) / 32
             if new:
                 step = 1.2 * (now[FIT] - last / 2)
-                last = now[FIT] if abs(step) <= 4.5 else np.clip(now[FIT], last - 1, last + 1)
+                last = now[FIT]
                 spread = min(spread + (min(abs(step - centre), abs(step), 4.5) ** 2 - 1 - spread) / 8, 3.2)
                 centre += (step - centre) / 8
             assert samples[row, :, tag] == pytest.approx([level, fit, spread], abs=1e-3)

@@ -8,6 +8,7 @@ from msgspec import Struct
 from driftwarden.models.cdmp.evidence import Limits
 from driftwarden.models.cdmp.expectation import Regions
 from driftwarden.models.cdmp.inputs import Layout
+from driftwarden.models.cdmp.rare_conditions import RareConditions
 from driftwarden.schemas.stored import Array, require, stored
 
 Name = str | int
@@ -41,6 +42,7 @@ class Chart(NamedTuple):
 class Baseline(Struct, frozen=True):
     regions: Regions
     limits: Limits
+    rare: RareConditions
     layout: Layout
     tags: tuple[Name, ...]
     span_rows: int  # rows in the time that the healthy ones span
@@ -55,6 +57,7 @@ class Baseline(Struct, frozen=True):
         symptoms = len(layout.tags) - layout.conditions
         require(self.regions.slopes.shape[1:] == (layout.given, symptoms), "the regions do not fit the tags")
         require(len(self.limits.reliance) == symptoms, "the limits do not fit the tags")
+        require(self.rare.slopes.shape[1:] == (layout.conditions, symptoms), "the rare conditions do not fit")
         known = ((columns >= 0) & (columns < len(self.tags))).all() and len(self.chart.centre) == len(
             self.tags
         )

@@ -59,7 +59,7 @@ def calibrate(deviations: np.ndarray, fresh: np.ndarray, extent: Extent) -> Limi
     plain, counts = np.nan_to_num(deviations[::every]).clip(-CLIP, CLIP), fresh.sum(axis=0).clip(1)
     heaviness, values = _heaviness(steps[::every]), _independent_values(plain[:, LEVEL], n_rows, counts)
     level, fit = (
-        _slow_part(own, SLOW_WAVES / n_rows * own.any(axis=0), (own**2).mean(axis=0) + 1e-9)
+        _slow_part(own, SLOW_WAVES / counts * own.any(axis=0), (own**2).mean(axis=0) + 1e-9)
         for own in plain.transpose(1, 0, 2)
     )
     # What the others explain of a tag that wanders will not hold for long.

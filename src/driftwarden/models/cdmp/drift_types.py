@@ -16,6 +16,7 @@ from driftwarden.schemas.outputs import DriftType
 _SIGNATURE_ROWS = 256  # enough for a random disturbance to swing both ways
 _REACH = 3  # bounds a misfit by its tag's own level, or faults in closely related tags would look alike
 _SETTLING_ROWS = 128  # in which a plant's answer spreads from tag to tag, and is still one concept
+_DOUBT = 0.7  # log odds that the other type needs to replace the one given, or a type would flicker
 _UNLIKE = 0.6  # below what recognises a concept, so that a drift does not move on to itself
 
 
@@ -26,9 +27,8 @@ def typed(
     rise = fit_rise(loop, earliest, raised, end)
     if rise.onset < event.onset_row - 2 * history.cell:
         event = replace(event, onset_row=rise.onset, onset_time=history.time_of(rise.onset))
-    return _named(
-        pool, event, signature(loop, (raised // history.cell - 1) * history.cell, end), rise.abruptness
-    )
+    abruptness = rise.abruptness + {"abrupt": _DOUBT, "incremental": -_DOUBT}.get(event.drift_type or "", 0)
+    return _named(pool, event, signature(loop, (raised // history.cell - 1) * history.cell, end), abruptness)
 
 
 def moved_on(loop: Loop, pool: ConceptPool, event: DriftEvent, raised: int, onset: int) -> DriftEvent | None:

@@ -20,7 +20,7 @@ SPREAD, SIGNALS = 2, 3
 STEP = SIGNALS  # weighed only through SPREAD
 _F = np.float32
 CLIP = _F(8)  # the most that a row counts, unless a limit is near that
-STEP_CLIP = _F(4.5)
+STEP_CLIP = _F(4.5)  # with more a spike is spread, and with less a sticking valve is found late
 _BEYOND = _F(1.6)  # in limits
 _RECENT = _F(1 / 8)  # the rate of a signal's plain size and centre
 FADED = _F(0.5)  # of a limit
@@ -135,9 +135,7 @@ def weigh(limits: Limits, evidence: Evidence, scales: Scales) -> np.float32:
         surprise = min(min(abs(steps[j] - centres[j]), abs(steps[j])), STEP_CLIP)  # a shift is no spread
         spreads[j] = surprise * surprise - _F(1)
     for j in range(n):
-        is_spike = abs(steps[j]) > STEP_CLIP and abs(centres[j]) < 1  # it must have no echo
-        reach = _F(1) if is_spike else _F(np.inf)
-        last[j] += fresh[j] * min(max(fits[j] - last[j], -reach), reach)
+        last[j] += fresh[j] * (fits[j] - last[j])
         centres[j] += fresh[j] * _RECENT * (steps[j] - centres[j])
     for signal in (LEVEL, FIT):
         for j in range(n):

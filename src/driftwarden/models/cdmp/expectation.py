@@ -6,8 +6,8 @@ weighed by how well they hold the other inputs, so a faulty tag cannot choose th
 Their distributions are then mixed into a normal score: a state that is rare scores 2 or 3, and cannot set
 the limits. Far from a region, its deviations count for less, as under Student's t.
 
-A condition beyond its healthy range is held at the edge while the regions are weighed, and each follows it
-from there along its own slopes. So a curve in the load that was learned in January still holds in July.
+A condition beyond its healthy range is brought back into it while the regions are weighed, and each follows
+it from there along its own slopes. So a curve in the load that was learned in January still holds in July.
 """
 
 from typing import Annotated, Any, NamedTuple
@@ -90,7 +90,9 @@ class Expectation(NamedTuple):
 
 # After LEVEL and FIT: their units, the expected value, and the share of LEVEL that unknowns leave in FIT.
 UNIT, EXPECTED, LOST, RESULTS = 2, 4, 5, 6
-STANDING = np.dtype([("height", "f4"), ("distance", "f4"), ("novelty", "f4"), ("best_case", "f4")])
+STANDING = np.dtype(
+    [("height", "f4"), ("distance", "f4"), ("novelty", "f4"), ("spared", "f4"), ("best_case", "f4")]
+)
 SUM = np.dtype([("top", "f8"), ("weight", "f8"), ("below", "f8", 2), ("above", "f8", 2), ("rest", "f8", 4)])
 
 
@@ -199,11 +201,7 @@ def _measure(regions: Regions, room: Expectation, precisions: np.ndarray, k: int
     for i in range(inputs):
         offset, turn = room.inputs[i] - regions.means[k, i], room.turns[i]
         offsets[i] = offset - turn * np.rint(offset / turn) if turn else offset
-    for a in range(given):
-        if room.excess[a]:
-            offsets[a] -= room.excess[a]
-            for j in range(inputs - given):
-                offsets[given + j] -= room.excess[a] * regions.slopes[k, a, j]
+    spared = _bring_back(regions, room, k) if given else _F(0)
     distance = _F(0)
     for a in range(given):
         known[a] = _F(0) if room.unknown[a] else offsets[a]
@@ -222,10 +220,38 @@ def _measure(regions: Regions, room: Expectation, precisions: np.ndarray, k: int
             pulling[j] = pull
     for a in range(given):
         offsets[a] = -pulled[a] if room.unknown[a] else offsets[a]
-    novelty = _F(0)
+    standing = room.standings[k]
+    standing.distance, standing.spared = max(distance, _F(0)), spared
+    standing.novelty = _novelty(regions.given[k], offsets) + spared
+
+
+@kernel(_nrt=False)
+def _bring_back(regions: Regions, room: Expectation, k: int) -> np.float32:
+    """Moves new conditions to their edge, and as far again towards the region, with the symptoms.
+
+    So they say little of which region holds the row. Gives the distance that the second move spared, as
+    the region's slopes are no surer for it.
+    """
+    offsets, given = room.offsets[k], len(room.excess)
+    if not np.any(room.excess):
+        return _F(0)
     for a in range(given):
-        novelty += offsets[a] * _dot(regions.given[k, a], offsets, given)
-    room.standings[k].distance, room.standings[k].novelty = max(distance, _F(0)), novelty
+        offsets[a] = _F(0) if room.unknown[a] else offsets[a] - room.excess[a]
+    at_edge = _novelty(regions.given[k], offsets)
+    for a in range(given):
+        further = min(max(offsets[a], -abs(room.excess[a])), abs(room.excess[a]))
+        offsets[a] -= further
+        for j in range(len(offsets) - given):
+            offsets[given + j] -= (room.excess[a] + further) * regions.slopes[k, a, j]
+    return max(at_edge - _novelty(regions.given[k], offsets), _F(0))
+
+
+@kernel(_nrt=False, forceinline=True)
+def _novelty(precision: np.ndarray, offsets: np.ndarray) -> np.float32:
+    total = _F(0)
+    for a in range(len(precision)):
+        total += offsets[a] * _dot(precision[a], offsets, len(precision))
+    return total
 
 
 @kernel(_nrt=False, forceinline=True, fastmath={"reassoc", "contract"})
@@ -251,16 +277,20 @@ def _apply(regions: Regions, room: Expectation, k: int, known: int, out: np.ndar
             levels[j] -= room.offsets[k, a] * regions.slopes[k, a, j]
     fits, units, expected, lost = out[FIT], out[UNIT + FIT], out[EXPECTED], out[LOST]
     inputs, scatter, level_units = room.inputs[given:], regions.scatter[k], out[UNIT + LEVEL]
-    far, usual = _F(TAILS) + standing.distance, _F(TAILS + known - 1)
+    far, usual = _F(TAILS) + standing.distance + standing.spared, _F(TAILS + known - 1)
     # Each loop writes one array, so that it vectorises.
     for j in range(len(levels)):
         level_units[j] = scatter[j] * doubt
     for j in range(len(levels)):
-        levels[j] /= level_units[j]
-    for j in range(len(levels)):
-        fits[j] = pulls[j] / diagonals[j]
+        fits[j] = offsets[j] + pulls[j] if unknown[j] else pulls[j] / diagonals[j]
     for j in range(len(levels)):
         units[j] = wider * np.sqrt(max((far - fits[j] * pulls[j]) / usual, _F(1)) / diagonals[j])
+    for j, turn in enumerate(room.turns[given:]):
+        if turn:
+            levels[j] -= turn * np.rint(levels[j] / turn)
+            fits[j] -= turn * np.rint(fits[j] / turn)
+    for j in range(len(levels)):
+        levels[j] /= level_units[j]
     for j in range(len(levels)):
         expected[j], lost[j] = inputs[j] - fits[j], 0
     size = regions.precisions.shape[2] - given
@@ -272,12 +302,12 @@ def _apply(regions: Regions, room: Expectation, k: int, known: int, out: np.ndar
         if variance > _NOTICEABLY * least:
             lost[j] = np.sqrt((variance - least) / max(scatter[j] ** 2, variance))
         if unknown[j]:
-            fits[j] = offsets[j] + pulls[j]
-            expected[j] = inputs[j] - fits[j]
             if np.isnan(inputs[j]):
                 expected[j] = means[j] - pulls[j]
                 for a in range(given):
-                    expected[j] += room.excess[a] * regions.slopes[k, a, j]
+                    if room.excess[a]:
+                        move = room.inputs[a] - regions.means[k, a] - room.offsets[k, a]
+                        expected[j] += move * regions.slopes[k, a, j]
             units[j] = wider * np.sqrt(variance * max(far / usual, _F(1)))
     for j in range(len(levels)):
         fits[j] /= units[j]

@@ -10,6 +10,7 @@ from driftwarden.models.cdmp.calibration import Extent, calibrate
 from driftwarden.models.cdmp.expectation import FIT, LEVEL
 from driftwarden.models.cdmp.inputs import Layout, fit_layout
 from driftwarden.models.cdmp.partition import Space, partition, stretch_edges
+from driftwarden.models.cdmp.rare_conditions import fit_rare
 from driftwarden.models.cdmp.tracing import inputs_of, trace
 from driftwarden.models.healthy import filled, without_glitches
 from driftwarden.models.residuals import FRESH, HUGE
@@ -53,7 +54,9 @@ def fit_baseline(rows: np.ndarray, times: np.ndarray, tags: tuple[Name, ...], op
     whole = np.c_[inputs[:, : len(layout.averages)], levels.astype(np.float32)]
     usable = _usable(np.isfinite(levels).sum(axis=1), (kinds == FRESH).any(axis=1))
     clean, inputs, kinds = clean[usable], inputs[usable], kinds[usable]
-    parted = partition(filled(whole[usable]), space_of(layout), options.fuzzy)
+    parted = partition(
+        filled(whole[usable]), int((kinds == FRESH).any(axis=1).sum()), space_of(layout), options.fuzzy
+    )
 
     edges = stretch_edges(len(clean))
     traced = [
@@ -61,12 +64,14 @@ def fit_baseline(rows: np.ndarray, times: np.ndarray, tags: tuple[Name, ...], op
         for n, (start, end) in enumerate(pairwise(edges))
     ]
     deviations = np.concatenate([own.results[:, [LEVEL, FIT]] for own in traced])
+    rare = fit_rare(inputs[:, len(layout.averages) : layout.given], deviations)
     fresh = kinds[:, layout.symptoms] == FRESH
 
     regions, mapped = parted.regions(), slice(None, None, -(-len(clean) // _MAP_POINTS))
     return Baseline(
         regions=regions,
         limits=calibrate(deviations, fresh, extent),
+        rare=rare,
         layout=layout,
         tags=tags,
         span_rows=round(len(rows) * extent.thinning),

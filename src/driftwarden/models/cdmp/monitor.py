@@ -210,6 +210,7 @@ class Monitor:
             layout=layout,
             regions=baseline.regions,
             limits=baseline.limits,
+            rare=baseline.rare,
             gap=baseline.gap,
             longest_calm=longest_calm(baseline.budget_rows),
             intake=stream.intake,

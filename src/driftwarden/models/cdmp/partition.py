@@ -68,8 +68,8 @@ class Partition(NamedTuple):
         return new_regions(shares, means, covariances, self.bounds)
 
 
-def partition(inputs: np.ndarray, space: Space, fuzzy: bool) -> Partition:
-    """`inputs` are in time order, and have no NaN."""
+def partition(inputs: np.ndarray, fresh: int, space: Space, fuzzy: bool) -> Partition:
+    """`inputs` are in time order, and have no NaN. So many of them are `fresh`, and not only held."""
     chosen = np.arange(0, len(inputs), -(-len(inputs) // _SAMPLE))
     rows, symptoms = inputs[chosen], inputs.shape[1] - space.given
     edges = np.searchsorted(chosen, stretch_edges(len(inputs)))
@@ -86,7 +86,7 @@ def partition(inputs: np.ndarray, space: Space, fuzzy: bool) -> Partition:
     space, is_angle = best.space, space.turns > 0
     angles = 2 * np.pi * rows[:, is_angle] / space.turns[is_angle]
     plain = np.c_[rows[:, ~is_angle], _ANGLE * np.sin(angles), _ANGLE * np.cos(angles)].astype(np.float32)
-    most = min(MOST_REGIONS, len(inputs) // (_ROWS_PER_INPUT * len(group_inputs(space.given, symptoms)[0])))
+    most = min(MOST_REGIONS, fresh // (_ROWS_PER_INPUT * len(group_inputs(space.given, symptoms)[0])))
     centres = _centres(plain, most, fuzzy) if most > 1 else plain[:0]
     count, misses = 2, 0
     while count <= len(centres) and misses < 2:

@@ -134,8 +134,7 @@ def gather(seasons: Seasons, room: Expectation, course: np.record, place: int, i
     if is_open:
         course.novel_rows = 0
     elif novel and not course.outside and course.novel_rows < enough:
-        kept, given = seasons.gathered[course.novel_rows // seasons.stride], len(room.excess)
-        for i in range(len(kept)):
-            kept[i] = room.inputs[i] + (seasons.offsets[place, i - given] if place >= 0 and i >= given else 0)
+        for i, value in enumerate(room.inputs):
+            seasons.gathered[course.novel_rows // seasons.stride, i] = value
         course.novel_rows += 1
     return course.novel_rows >= enough

@@ -29,6 +29,7 @@ from driftwarden.models.cdmp.expectation import (
 )
 from driftwarden.models.cdmp.history import CELL_ENERGY, CELL_LEVEL, NO_TIME, History
 from driftwarden.models.cdmp.inputs import Intake, Layout, take_in
+from driftwarden.models.cdmp.rare_conditions import RareConditions, discount_rare
 from driftwarden.models.cdmp.seasons import Seasons, gather, nearest_learned
 from driftwarden.models.jit import kernel
 from driftwarden.models.residuals import FRESH, MISSING
@@ -59,6 +60,7 @@ class Loop(NamedTuple):
     layout: Layout
     regions: Regions
     limits: Limits
+    rare: RareConditions
     gap: int
     longest_calm: float
     intake: Intake
@@ -104,17 +106,14 @@ def watch(
         measure_excess(loop.regions, room)
         place = nearest_learned(seasons, room) if room.doubt[0] else -1
         if place >= 0:
-            for j, offset in enumerate(seasons.offsets[place]):
-                room.inputs[len(room.excess) + j] -= offset
-        expect(loop.regions, room)
-        if place >= 0:
-            for j, noise in enumerate(seasons.noise[place]):
-                room.results[EXPECTED, j] += seasons.offsets[place, j]
-                room.results[LEVEL, j] /= noise
-                room.results[FIT, j] /= noise
+            _expect_learned(loop, seasons.offsets[place], seasons.noise[place])
+        else:
+            expect(loop.regions, room)
         _load(layout, loop.intake, loop.tuning.noise, room.results, scales)
         _allow(loop)
         discount(loop.limits, scales, room.results)
+        if layout.conditions:
+            discount_rare(loop.rare, room.inputs[len(layout.averages) :], scales.signals)
         joint = weigh(loop.limits, evidence, scales)
         _remember(loop.history, loop.intake.inputs, scales, time)
         follow_suspects(loop.limits, evidence, scales)
@@ -152,6 +151,26 @@ def _present(
     for t in range(len(grains)):
         if grains[t]:
             room.unknown[len(layout.averages) + t] = 1
+
+
+@kernel(_nrt=False)
+def _expect_learned(loop: Loop, offsets: np.ndarray, noise: np.ndarray) -> None:
+    """A tag at rest reads the same in every season. The inputs are left as they were."""
+    room, first = loop.room, loop.layout.conditions
+    inputs, sources, shifts = (
+        room.inputs[len(room.excess) :],
+        loop.layout.sources[first:],
+        loop.scales.signals[LEVEL],
+    )
+    for j in range(len(inputs)):
+        shifts[j] = 0 if loop.row[first + j] == sources[j].rest else offsets[j]
+        inputs[j] -= shifts[j]
+    expect(loop.regions, room)
+    for j in range(len(inputs)):
+        inputs[j] += shifts[j]
+        room.results[EXPECTED, j] += shifts[j]
+        room.results[LEVEL, j] /= noise[j]
+        room.results[FIT, j] /= noise[j]
 
 
 @kernel(_nrt=False, forceinline=True)

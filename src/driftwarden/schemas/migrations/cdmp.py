@@ -42,6 +42,9 @@ def detector_from_1(old: dict[str, Any]) -> dict[str, Any]:
     baseline = {
         "regions": _regions(concepts["tags"][:modes], concepts["weights"], tags),
         "limits": _limits(concepts["watches"]["limits"][:modes], concepts["weights"][0]),
+        "rare": _single(
+            edges=np.zeros((2, 0)), reaches=np.zeros((2, 0)), slopes=np.zeros((2, 0, len(order)))
+        ),
         "layout": {
             "tags": tags,
             "sources": sources,
