@@ -217,11 +217,14 @@ def test_an_asset_that_only_repeats_its_last_row_is_not_healthy():
     assert plant.status.state == "silent"
 
 
-def test_a_stop_of_the_broker_is_no_silence():
-    before, after = pieces(wide(noise(730)), [600])
-    plant = Plant(live=True).send(before).wait(5)
+@pytest.mark.parametrize("assets", [1, 100])
+def test_a_stop_of_the_broker_is_no_silence(assets):
+    values = noise(230)
+    fleet = [pieces(wide(values, asset=f"pump-{number}"), [100]) for number in range(assets)]
+    before, after = zip(*fleet, strict=True)
+    plant = Plant(live=True).send(*before).wait(5)
     plant.now += 2 * MINUTE
-    assert not plant.wait(30).send(after).wait(30).of(Alert)
+    assert not plant.wait(30).send(*after).wait(30).of(Alert)
     assert "silent" not in {status.state for status in plant.of(Status)}
 
 
