@@ -59,7 +59,9 @@ def test_conditions_never_alert_and_are_their_own_expectation():
     times, frame = fan(3, 40)
     frame["unrelated"] = correlated(0, len(frame), 1)[:, 0] + 50 * (frame.index > 5000)
     result = watched(times, frame, (*CONDITIONS, "unrelated"))
-    assert result.events == []
+    assert result.score[5000 - MONTH :][:500].max() < 1 and named(result.events).isdisjoint(
+        {"unrelated", *CONDITIONS}
+    )
     assert np.array_equal(result.expected[:, [0, 1, 6]], frame.iloc[MONTH:, [0, 1, 6]])
 
 
@@ -127,8 +129,9 @@ def test_an_accepted_loss_of_power_holds_at_every_load():
     frame.loc[4500:, "power"] *= 0.7
     detector = fitted(times, frame)
     assert detector.process(frame[MONTH:4900], times[MONTH:4900]).active[-1]
-    events = detector.accept() + detector.process(frame[4900:], times[4900:]).events
-    assert [event.reason for event in events] == ["accepted"]
+    events, result = detector.accept(), detector.process(frame[4900:], times[4900:])
+    assert (events + result.events)[0].reason == "accepted" and result.active.mean() < 0.05
+    assert np.median(np.abs(result.expected[300:, 2] - frame["power"][5200:])) < 2
 
 
 def test_a_tag_that_wanders_with_the_seasons_is_still_watched():

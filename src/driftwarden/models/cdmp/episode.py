@@ -98,6 +98,7 @@ class DriftEpisode(Struct):
                 since, joined = onset, (history.bars[news] == 1).any()
                 if joined and (moved := moved_on(loop, self.pool, event, self.raised, onset)):
                     event, self.raised, self.earliest, self.reviews = moved, onset, onset, 0
+                    course["due"] = row + 1 + _FIRST_REVIEW
             wrong.sort(key=lambda j: j not in news)
         course["news_from"], self.noticed = row + self.pause, None
         event = replace(event, state="updated", row=row, time=history.time_of(row), reason=None)
@@ -119,7 +120,7 @@ class DriftEpisode(Struct):
             self.earliest = last + 1
         elif event.drift_type != "recurrent":
             self.pool.discard(event.concept)  # a brush with a limit, perhaps the start of a ramp
-        self.latest, history.bars[:], history.ways[:] = None, 1, 0
+        self.latest, history.bars[:], history.ways[:], course["pressure"] = None, 1, 0, 0
         return replace(event, state="cleared", row=row, time=history.time_of(row), reason=reason)
 
     def _told(

@@ -64,7 +64,7 @@ class Monitor:
         start = max(latest.onset_row + 2, self._episode.earliest, row - _ACCEPTED_ROWS)
         inputs = self._history.recent(start)
         lacking = rows_needed(len(self._baseline.tags)) - np.isfinite(inputs).any(axis=1).sum()
-        if lacking > 0 or not course["outside"]:
+        if lacking > 0 or course["calm"] > 4:  # or it may be going away
             course["due"] = row + max(lacking, 8)
             return []
         concept = learn_concept(self._loop, self._concept, inputs)

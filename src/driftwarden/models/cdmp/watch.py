@@ -36,6 +36,7 @@ from driftwarden.models.residuals import FRESH, MISSING
 
 NOTHING, LEFT, RETURNED, DUE, NEWS, GATHERED = range(6)  # why the loop stopped
 _LEAST_PATIENCE, _MOST_PATIENCE = 2, 32  # rows outside that raise an episode: far outside, and barely
+_EASING = 0.9  # of the pressure is left after a row inside, as a swinging fault passes through normal
 _CALM = 12  # rows inside that clear an established episode
 ESTABLISHED = 32  # rows outside
 _DOUBTFUL_CALM, _LONGEST_CALM = 96, 256  # for a brief episode, and for one that comes and goes
@@ -258,7 +259,7 @@ def _decide(
 ) -> int:
     why = DUE if 0 <= course.due <= course.row else NOTHING
     if course.score <= 1:
-        course.outside, course.pressure = 0, 0
+        course.outside, course.pressure = 0, course.pressure * _EASING
         if not is_open:
             return why
         course.calm += 1 if joint < _SETTLED and not evidence.suspects.any() else _HOVERING
