@@ -1,6 +1,7 @@
 """States that release 0.1.0 saved carry on as if the model had never stopped.
 
-Each file is `pack(name, model.state())` of what the function of its name returns. Never rewrite them.
+Each file is `pack(name, model.state())` of what the function of its name returns, or its test describes.
+Never rewrite them.
 """
 
 from pathlib import Path
@@ -9,6 +10,7 @@ import numpy as np
 
 from driftwarden import CDMPClassifier, CDMPDetector
 from driftwarden.schemas.state import unpack
+from tests.models.cdmp.test_detector import machine_with_modes
 from tests.models.signals import correlated
 
 STORED = Path(__file__).parent / "stored" / "0.1.0"
@@ -47,6 +49,16 @@ def test_a_detector_carries_on():
     expected = rest(detector())
     assert [reason for *_, reason in expected] == [None, "accepted", "accept undone"]
     assert rest(CDMPDetector.from_state(saved("detector"))) == expected
+
+
+def test_a_detector_with_modes_keeps_its_episode_and_stays_quiet_between_them():
+    """It was fitted on the first 2,100 of these rows, and saved after 9,200."""
+    rows, _ = machine_with_modes(0, 10)
+    rows[9000:9500, 4] += 12
+    rows[-200:, 2] += 12
+    result = CDMPDetector.from_state(saved("modes")).process(rows[9200:])
+    assert result.active[:300].all() and not result.active[600:-200].any() and result.active[-150:].all()
+    assert result.events[-1].tags[0].name == 2
 
 
 def test_a_classifier_carries_on():

@@ -17,7 +17,7 @@ from driftwarden.pipeline.models import models_for
 from driftwarden.pipeline.settings import Settings
 from driftwarden.schemas.outputs import Reject
 from driftwarden.schemas.records import Input, Record, Samples, Waveform
-from driftwarden.schemas.state import State
+from driftwarden.schemas.stored import State
 from driftwarden.stages.chain import Chain
 from driftwarden.stages.settings import ModelFor
 

@@ -9,15 +9,15 @@ checkpoint need not be written again.
 import json
 import struct
 import zlib
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.lib.format import descr_to_dtype, dtype_to_descr
 
 from driftwarden.errors import StateError
-from driftwarden.schemas.stored import State as State
 from driftwarden.schemas.stored import from_state, to_state
 
+T = TypeVar("T")
 VERSION = 2  # of this wrapping. In 1, no structure had a version of its own
 _MAGIC = b"DRFTWRDN"
 _TRAILER = struct.Struct("<QI")
@@ -42,7 +42,7 @@ def pack(kind: str, structure: object) -> bytes:
     return body + _CHECKSUM.pack(zlib.crc32(body))
 
 
-def unpack(kind: str, blob: bytes, structure: Any = State) -> Any:
+def unpack(kind: str, blob: bytes, structure: type[T]) -> T:
     """Gives back what `pack` took, with arrays that can be written to."""
     if not blob.startswith(_MAGIC):
         raise StateError(f"this is not a driftwarden {kind}")
