@@ -5,7 +5,8 @@ import pytest
 from scipy.special import expit, logit, softmax
 
 from driftwarden.models.cdmp import evidence as views
-from driftwarden.models.cdmp.expectation import EXPECTED, FIT, LEVEL, TAILS, new_regions
+from driftwarden.models.cdmp.expectation import EXPECTED, FIT, LEVEL, TAILS
+from driftwarden.models.cdmp.mixture import new_regions
 from driftwarden.models.cdmp.peaks import peak_strengths
 from driftwarden.models.cdmp.tracing import trace
 

@@ -6,8 +6,8 @@ import numpy as np
 from msgspec import Struct
 
 from driftwarden.models.cdmp.evidence import Limits
-from driftwarden.models.cdmp.expectation import Regions
 from driftwarden.models.cdmp.inputs import Layout
+from driftwarden.models.cdmp.mixture import Regions
 from driftwarden.models.cdmp.rare_conditions import RareConditions
 from driftwarden.schemas.stored import Array, require, stored
 

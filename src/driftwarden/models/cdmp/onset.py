@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftwarden.models.cdmp.expectation import Regions, group_inputs
 from driftwarden.models.cdmp.history import CELL_ENERGY, CELL_LEVEL
+from driftwarden.models.cdmp.mixture import Regions, group_inputs
 from driftwarden.models.cdmp.watch import Loop
 
 _BEFORE, _AFTER = 4, 6  # cells around the raise that show which signals came first

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftwarden.models.cdmp.expectation import TAILS, Regions, group_inputs, new_regions
+from driftwarden.models.cdmp.expectation import TAILS
+from driftwarden.models.cdmp.mixture import Regions, group_inputs, new_regions
 from driftwarden.models.cdmp.peaks import peak_strengths
 
 STRETCHES = 8

@@ -4,15 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from driftwarden.models.cdmp.expectation import (
-    RESULTS,
-    Expectation,
-    Regions,
-    expect,
-    measure_excess,
-    new_expectation,
-)
+from driftwarden.models.cdmp.expectation import RESULTS, Expectation, expect, measure_excess, new_expectation
 from driftwarden.models.cdmp.inputs import Intake, Layout, new_intake, take_in
+from driftwarden.models.cdmp.mixture import Regions
 from driftwarden.models.jit import kernel
 
 

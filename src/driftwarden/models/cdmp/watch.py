@@ -18,17 +18,10 @@ from driftwarden.models.cdmp.evidence import (
     set_limits,
     weigh,
 )
-from driftwarden.models.cdmp.expectation import (
-    EXPECTED,
-    FIT,
-    LEVEL,
-    Expectation,
-    Regions,
-    expect,
-    measure_excess,
-)
+from driftwarden.models.cdmp.expectation import EXPECTED, FIT, LEVEL, Expectation, expect, measure_excess
 from driftwarden.models.cdmp.history import CELL_ENERGY, CELL_LEVEL, NO_TIME, History
 from driftwarden.models.cdmp.inputs import Intake, Layout, take_in
+from driftwarden.models.cdmp.mixture import Regions
 from driftwarden.models.cdmp.rare_conditions import RareConditions, discount_rare
 from driftwarden.models.cdmp.seasons import Seasons, gather, nearest_learned
 from driftwarden.models.jit import kernel
