@@ -83,7 +83,7 @@ def test_a_model_brings_the_conditions_that_it_was_trained_with():
     assert next(alert for alert in alerts if alert.kind == "drift").message.endswith("at this t0.")
 
 
-def test_updates_say_what_is_new_and_severity_never_falls():
+def test_updates_say_what_is_new_and_severity_follows_the_score():
     values = noise(5000)
     for row, tag, step in [(1000, 1, 6), (1600, 1, 300), (2200, 1, -300), (2800, 2, 8), (3400, 2, -16)]:
         values[row:4000, tag] += step
@@ -91,7 +91,7 @@ def test_updates_say_what_is_new_and_severity_never_falls():
     news = [found[1] for alert in alerts if (found := re.search(r", ((now|growing) .*?):", alert.message))]
     assert list(dict.fromkeys(news)) == ["growing in t1", "now also in t2", "now the other way in t2"]
     severities = [alert.severity for alert in alerts]
-    assert (severities[0], severities[-1], severities) == (350, 575, sorted(severities))
+    assert severities[0] == 350 < severities[1] < severities[3] < severities[2] == 590
 
 
 def test_the_next_episode_starts_afresh():

@@ -18,6 +18,8 @@ from driftwarden.models.jit import kernel
 from driftwarden.schemas.stored import Array, require, stored
 
 NEW = 3.0  # conditions are new beyond this doubt: a deviation in one of them and in its two averages
+_SOUND = 0.8  # of the limits. With half, slopes that are only unsure keep a new load from being learned
+_STILL_NEW = 0.6  # of the doubt stays, as each fitted region misses in its own way
 _MOST_LEARNED = 16
 _ROWS = 256  # kept for a region
 _EPSILON = 0.01  # eq. 16
@@ -53,7 +55,7 @@ class Seasons(NamedTuple):
         regions, limits, given = baseline.regions, baseline.limits, baseline.layout.given
         results = trace(regions, baseline.layout.turns, self.gathered).results
         for signal in (LEVEL, FIT):
-            if (np.abs(mean_of(results[:, signal])) > limits.slowest(signal) / 2).any():
+            if (np.abs(mean_of(results[:, signal])) > _SOUND * limits.slowest(signal)).any():
                 return kept
         conditions = self.gathered[:, :given]
         excess = np.nan_to_num(conditions - conditions.clip(*regions.bounds))
@@ -61,7 +63,8 @@ class Seasons(NamedTuple):
         errors = self.gathered[:, given:] - results[:, EXPECTED]
         weights = np.where(np.isnan(errors), np.nan, units**-2)
         offsets = mean_of(weights * errors) / (mean_of(weights) + 1e-12)
-        noise = np.sqrt(mean_of(((errors - offsets) / units) ** 2)).clip(1)
+        noise = np.sqrt(mean_of(((errors - offsets) / units) ** 2))
+        noise = noise.clip(widening(_STILL_NEW * (excess.mean(axis=0) ** 2).sum()))
         share = min(self.stride * len(self.gathered) / (baseline.span_rows + row), 0.5)
         return kept._replace(
             learned=np.r_[
