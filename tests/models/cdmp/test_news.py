@@ -36,6 +36,15 @@ def test_a_second_tag_is_told_at_once_however_old_the_episode():
     assert [(tag.name, tag.direction) for tag in joined.tags] == [(3, "up"), (0, "up")]
 
 
+def test_expected_values_are_true_at_the_raise_when_many_tags_jump_together():
+    rows = loaded(3, 1600, 12)
+    healthy = rows.copy()
+    rows[1500:, :10] += 200
+    raised = watched(rows).events[0]
+    for tag in raised.tags:
+        assert tag.direction == "up" and abs(tag.baseline - healthy[1500:1505, tag.name].mean()) < 5
+
+
 def test_a_growing_drift_is_told_a_few_times_with_a_rising_score():
     rows = correlated(1, 12_000, 4)
     rows[1500:, 2] += np.linspace(0, 150, 10_500)

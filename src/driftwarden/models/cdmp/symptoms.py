@@ -28,7 +28,9 @@ class Symptoms:
         inputs = loop.history.recent(loop.history.row - _WINDOW)
         self._values, self._first = inputs[:, loop.layout.given :], loop.history.row - len(inputs)
         self._inputs = inputs
-        self._results = look_back(loop, concept, inputs, loop.evidence.suspects).results
+        # Suspects are taken one a row, so at a raise there may be more to come.
+        aside = (loop.evidence.suspects > 0) | (loop.evidence.shares[LEVEL] > 1)
+        self._results = look_back(loop, concept, inputs, aside).results
 
     def wrong(self, since: int) -> list[int]:
         """The worst first: the suspects, those past a hard limit, and one that is only unsteady.

@@ -15,6 +15,7 @@ from driftwarden.stages.wording import number, some_of
 _RISE, _DOUBLINGS = 80, 3  # in severity, for each doubling of the score beyond 2
 _HIGHEST = 1000
 _DESCRIBED = 3  # tags in a sentence
+_SETTLING = 64  # rows after the onset: a raise sees only the start of a step, and the rest is no growth
 _GROWN = 1.5  # times the deviation that was last told
 
 
@@ -37,7 +38,7 @@ class DriftAlerts:
         opening = [f"{event.drift_type.capitalize()} drift" if event.drift_type else "Drift"]
         if last_seen:
             opening.append(f"last seen {last_seen:%Y-%m-%d %H:%M} UTC")
-        if told.tags and (news := _news(tags[:_DESCRIBED], told.tags)):
+        if told.tags and (news := _news(tags[:_DESCRIBED], told.tags, event.row - event.onset_row)):
             opening.append(news)
         told.tags |= {
             tag.name: tag for tag in tags if tag.direction != "unsteady" or tag.name not in told.tags
@@ -86,12 +87,13 @@ def _finite(value: float) -> float | None:
     return float(value) if math.isfinite(value) else None
 
 
-def _news(tags: list[TagChange], told: dict[str, TagChange]) -> str | None:
+def _news(tags: list[TagChange], told: dict[str, TagChange], rows: int) -> str | None:
     if joined := [tag.name for tag in tags if tag.name not in told]:
         return f"now also in {some_of(joined)}"
     if turned := [tag.name for tag in tags if {tag.direction, told[tag.name].direction} == {"up", "down"}]:
         return f"now the other way in {some_of(turned)}"
-    if grown := [tag.name for tag in tags if _deviation(tag) > _GROWN * _deviation(told[tag.name])]:
+    grown = [tag.name for tag in tags if _deviation(tag) > _GROWN * _deviation(told[tag.name])]
+    if grown and rows > _SETTLING:
         return f"growing in {some_of(grown)}"
     return None
 
